@@ -1,0 +1,30 @@
+/* A place for one worker, and everything that a worker there is told. */
+#ifndef CLI_WORK_SLOT_H
+#define CLI_WORK_SLOT_H
+
+#include <stdint.h>
+
+#include "cli/work/words.h"
+#include "include/migrun.h"
+
+struct slot {
+    size_t number; /* device_index * per_device + its place on the device */
+    size_t total;
+    const migrun_device *device;
+    size_t device_index; /* in the selection */
+    const char *id;      /* "0:2" */
+    const char *uuid;
+    const char *profile; /* NULL for a whole GPU */
+    int64_t memory;      /* its share of the device's, or -1 where unknown */
+    const char *cpus;
+    size_t cpu_count;
+    int64_t host_memory; /* or -1 */
+    const char *nic;     /* or NULL */
+    unsigned port;       /* the first of its block, or 0 */
+
+    const migrun_shares *binding; /* NULL where workers are not bound */
+    migrun_lease *lease;          /* NULL until taken, and in a dry run */
+    struct words env;             /* its variables, as NAME=VALUE; a bare NAME is unset */
+};
+
+#endif
