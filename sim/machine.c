@@ -8,7 +8,8 @@
 
 #define MIB (UINT64_C(1) << 20)
 
-enum { RESERVED_MIB = 480 };
+/* Measured on an H100, and used for every model. */
+enum { RESERVED_MIB = 480, SUBSYSTEM_ID = 0x16C110DE };
 
 /* Sizes that older drivers reported differently from the model's table. */
 static const struct resize {
@@ -21,11 +22,23 @@ static const struct resize {
 	{"a100-80gb", 0, 510, 81920, 81251},   {"a100-80gb", 0, 510, 40192, 40448},
 };
 
+static const struct {
+	unsigned driver, cuda;
+} cuda_versions[] = {
+	{450, 11000}, {455, 11010}, {460, 11020}, {465, 11030}, {470, 11040}, {495, 11050},
+	{510, 11060}, {515, 11070}, {520, 11080}, {525, 12000}, {530, 12010}, {535, 12020},
+	{545, 12030}, {550, 12040}, {555, 12050}, {560, 12060}, {565, 12070}, {570, 12080},
+	{575, 12090}, {580, 13000}, {590, 13010}, {595, 13020}, {610, 13030},
+};
+
 void sim_machine_init(struct sim_machine *machine, const char *driver)
 {
 	memset(machine, 0, sizeof(*machine));
 	snprintf(machine->driver, sizeof(machine->driver), "%s",
 		 driver ? driver : SIM_DEFAULT_DRIVER);
+	for (size_t i = 0; i < sizeof(cuda_versions) / sizeof(cuda_versions[0]); i++)
+		if (i == 0 || sim_driver_since(machine, cuda_versions[i].driver, 0))
+			machine->cuda_version = cuda_versions[i].cuda;
 }
 
 bool sim_driver_since(const struct sim_machine *machine, unsigned major, unsigned minor)
@@ -93,6 +106,7 @@ static void describe_model(const struct sim_machine *machine, struct sim_gpu *gp
 		name += strlen("NVIDIA ");
 	snprintf(gpu->name, sizeof(gpu->name), "%s", name);
 	gpu->pci.device_id = model->pci_ids[0];
+	gpu->pci.subsystem_id = SUBSYSTEM_ID;
 	gpu->architecture = model->architecture;
 	gpu->memory_bytes = reported_mib(machine, model, model->memory_mib) * MIB;
 	/* Before R510 the total left the driver's share out. */

@@ -25,7 +25,7 @@ enum {
 #define SIM_DEFAULT_DRIVER "580.178.04"
 
 /* Bits of the `unknown` and `assumed` fields. The driver refuses a query for an unknown fact. It
- * answers one for an assumed fact, and the machine's description says that it was made up. */
+ * answers one for an assumed fact; `origin` is the place to say that it was made up. */
 enum sim_fact {
 	SIM_FACT_DRIVER = 1 << 0,      /* machine */
 	SIM_FACT_NAME = 1 << 1,        /* GPU: product name; slice: the profile in its name */
@@ -83,6 +83,7 @@ struct sim_slice {
 struct sim_pci {
 	unsigned domain, bus, device;
 	uint32_t device_id; /* 0x233010DE */
+	uint32_t subsystem_id;
 };
 
 struct sim_gpu {
@@ -108,8 +109,9 @@ struct sim_gpu {
 };
 
 struct sim_machine {
-	char origin[256]; /* for people: the description, or the file it was read from */
-	char driver[32];  /* "535.104.05" */
+	char origin[1024];     /* what migrunSimulatedMachine answers: one line, for people */
+	char driver[32];       /* "535.104.05" */
+	unsigned cuda_version; /* 12020 for 12.2 */
 	uint32_t unknown, assumed;
 	/* Seen from a container: a card in MIG mode refuses its memory, profiles and instances. */
 	bool container;
