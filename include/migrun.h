@@ -1,0 +1,304 @@
+/*
+ * libmigrun: find, name, size and claim the GPUs and MIG slices that a process was given.
+ *
+ *     snapshot -> grant -> selection -> lease
+ *
+ * The library never prints, exits or handles signals, and never starts CUDA in the calling
+ * process. It keeps no global state. Snapshots and selections are immutable, so threads may share
+ * them, and a forked child may go on using them.
+ *
+ * A call that can fail returns a migrun_status and describes the failure in `error`, which may be
+ * NULL. A value that the driver may withhold is a NULL string, or comes from a getter that returns
+ * false and leaves its output alone. Sizes are bytes. Every *_free function accepts NULL. A
+ * pointer that a getter returns lives as long as the object that it came from. An index out of
+ * range gives NULL.
+ */
+#ifndef MIGRUN_H
+#define MIGRUN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* The library's release, such as "0.1.0". */
+const char *migrun_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum migrun_status {
+    MIGRUN_OK = 0,
+    MIGRUN_ERR_INPUT = 1,       /* a bad argument, value or file */
+    MIGRUN_ERR_NO_DRIVER = 2,   /* the NVIDIA driver is absent or unusable */
+    MIGRUN_ERR_NO_DEVICE = 3,   /* no device fits */
+    MIGRUN_ERR_BUSY = 4,        /* what was asked for is in use */
+    MIGRUN_ERR_TIMEOUT = 5,     /* a time limit passed */
+    MIGRUN_ERR_INTERRUPTED = 6, /* a signal ended a wait */
+    MIGRUN_ERR_UNSUPPORTED = 7, /* this driver, card or build cannot do it */
+    MIGRUN_ERR_PERMISSION = 8,
+    MIGRUN_ERR_DRIVER = 9,       /* any other failure in the driver */
+    MIGRUN_ERR_NEEDS_RESET = 10, /* a GPU needs a reset or a reboot */
+    MIGRUN_ERR_SYSTEM = 11,      /* a system call failed */
+    MIGRUN_ERR_MEMORY = 12,
+} migrun_status;
+
+/* Belongs to the caller, so reporting a failure never allocates. Written only on failure. */
+typedef struct migrun_error {
+    migrun_status status;
+    char message[4092]; /* the cause, and what mends it */
+} migrun_error;
+
+/* Reads "512", "1.5G", "2 GB" or "10GiB". GB is 10^9; G and GiB are 2^30; likewise K, M and T. */
+migrun_status migrun_parse_size(const char *text, uint64_t *bytes, migrun_error *error);
+
+/* ---- Snapshot: the machine at one moment ---- */
+
+typedef struct migrun_snapshot migrun_snapshot;
+typedef struct migrun_gpu migrun_gpu;           /* a physical card */
+typedef struct migrun_device migrun_device;     /* a slice, or a GPU with MIG off */
+typedef struct migrun_profile migrun_profile;   /* a kind of GPU instance that a card offers */
+typedef struct migrun_instance migrun_instance; /* a GPU instance: owns memory, holds slices */
+typedef struct migrun_process migrun_process;
+
+/* Details that cost further driver calls. */
+enum {
+    MIGRUN_WITH_LAYOUT = 1 << 0, /* profiles; placements; GPU instances that hold no slice */
+    MIGRUN_WITH_PROCESSES = 1 << 1,
+    MIGRUN_WITH_LINKS = 1 << 2, /* NVLinks between GPUs */
+};
+
+/* Asks the driver, and leaves no connection to it open. A card that fails is kept with its error. */
+migrun_status migrun_snapshot_take(unsigned details, migrun_snapshot **snapshot,
+                                   migrun_error *error);
+void migrun_snapshot_free(migrun_snapshot *snapshot);
+
+/* "535.104.05", or NULL. */
+const char *migrun_snapshot_driver(const migrun_snapshot *snapshot);
+/* A line that describes the simulated machine; NULL on a real driver. */
+const char *migrun_snapshot_simulated(const migrun_snapshot *snapshot);
+size_t migrun_snapshot_gpu_count(const migrun_snapshot *snapshot);
+const migrun_gpu *migrun_snapshot_gpu(const migrun_snapshot *snapshot, size_t index);
+/* Every device, granted or not, in GPU and then MIG index order. */
+size_t migrun_snapshot_device_count(const migrun_snapshot *snapshot);
+const migrun_device *migrun_snapshot_device(const migrun_snapshot *snapshot, size_t index);
+
+/* ---- GPUs ---- */
+
+typedef enum migrun_mig_mode {
+    MIGRUN_MIG_UNKNOWN = 0,
+    MIGRUN_MIG_UNSUPPORTED = 1,
+    MIGRUN_MIG_DISABLED = 2,
+    MIGRUN_MIG_ENABLED = 3,
+} migrun_mig_mode;
+
+/* "unsupported", "disabled" or "enabled"; NULL where unknown. */
+const char *migrun_mig_mode_name(migrun_mig_mode mode);
+
+/* NVML's index. The minor number, the PCI address and CUDA's ordinal all may differ from it. */
+size_t migrun_gpu_index(const migrun_gpu *gpu);
+const char *migrun_gpu_uuid(const migrun_gpu *gpu);
+const char *migrun_gpu_name(const migrun_gpu *gpu);
+/* As sysfs spells it: "0000:1b:00.0". */
+const char *migrun_gpu_pci(const migrun_gpu *gpu);
+/* The device id in the high half and the vendor id in the low half: 0x20B210DE. */
+bool migrun_gpu_pci_id(const migrun_gpu *gpu, uint64_t *id);
+bool migrun_gpu_pci_subsystem_id(const migrun_gpu *gpu, uint64_t *id);
+/* N in /dev/nvidiaN. */
+bool migrun_gpu_minor(const migrun_gpu *gpu, uint64_t *minor);
+/* Unknown in a container that holds only slices. */
+bool migrun_gpu_memory(const migrun_gpu *gpu, uint64_t *bytes);
+bool migrun_gpu_memory_used(const migrun_gpu *gpu, uint64_t *bytes);
+migrun_mig_mode migrun_gpu_mig(const migrun_gpu *gpu);
+/* The mode after the next reset. */
+migrun_mig_mode migrun_gpu_mig_pending(const migrun_gpu *gpu);
+/* Why the card could not be read, or NULL. Such a card has no devices. */
+const char *migrun_gpu_error(const migrun_gpu *gpu);
+size_t migrun_gpu_device_count(const migrun_gpu *gpu);
+const migrun_device *migrun_gpu_device(const migrun_gpu *gpu, size_t index);
+/* Active NVLinks to `peer`, not counting those through a switch. Needs MIGRUN_WITH_LINKS. */
+bool migrun_gpu_links(const migrun_gpu *gpu, const migrun_gpu *peer, uint64_t *count);
+
+/* ---- Devices ---- */
+
+typedef enum migrun_kind {
+    MIGRUN_KIND_GPU = 1,
+    MIGRUN_KIND_MIG = 2,
+} migrun_kind;
+
+/* "gpu" or "mig". */
+const char *migrun_kind_name(migrun_kind kind);
+
+migrun_kind migrun_device_kind(const migrun_device *device);
+const migrun_gpu *migrun_device_gpu(const migrun_device *device);
+/* "1" for a whole GPU; "0:2" for the slice with MIG index 2 on GPU 0. Never NULL. */
+const char *migrun_device_id(const migrun_device *device);
+/* The value for CUDA_VISIBLE_DEVICES, and the device's identity. Never NULL. */
+const char *migrun_device_uuid(const migrun_device *device);
+/* "1g.10gb" or "1c.3g.40gb"; NULL for a whole GPU. A name for people: it is not the size. */
+const char *migrun_device_profile(const migrun_device *device);
+/* Where the name came from: "driver", "formula", "model" or "estimate"; NULL without a profile. */
+const char *migrun_device_profile_source(const migrun_device *device);
+/* Slices of one GPU instance each report all of its memory; see migrun_selection_memory_share. */
+bool migrun_device_memory(const migrun_device *device, uint64_t *bytes);
+bool migrun_device_memory_used(const migrun_device *device, uint64_t *bytes);
+bool migrun_device_sms(const migrun_device *device, uint64_t *count);
+
+/* These are unknown, or NULL, for a whole GPU. */
+bool migrun_device_mig_index(const migrun_device *device, uint64_t *index);
+bool migrun_device_gi(const migrun_device *device, uint64_t *id);
+bool migrun_device_ci(const migrun_device *device, uint64_t *id);
+/* The compute units of its GPU instance and its own: 3 and 1 in "1c.3g.40gb". */
+bool migrun_device_gi_units(const migrun_device *device, uint64_t *count);
+bool migrun_device_ci_units(const migrun_device *device, uint64_t *count);
+const migrun_instance *migrun_device_instance(const migrun_device *device);
+
+/*
+ * N in /dev/nvidia-caps/nvidia-capN, for a slice's GPU instance and its compute instance. Reads
+ * the driver's table in /proc, and uses the driver's formula where that is absent.
+ */
+bool migrun_device_capabilities(const migrun_device *device, uint64_t *gi_minor,
+                                uint64_t *ci_minor);
+
+/* ---- Processes (MIGRUN_WITH_PROCESSES) ---- */
+
+/* False where the driver does not tell. */
+bool migrun_device_process_count(const migrun_device *device, uint64_t *count);
+const migrun_process *migrun_device_process(const migrun_device *device, size_t index);
+/* As the driver numbers it, which in a container may be the host's numbering. */
+uint64_t migrun_process_pid(const migrun_process *process);
+bool migrun_process_memory(const migrun_process *process, uint64_t *bytes);
+
+/* ---- Profiles and GPU instances (MIGRUN_WITH_LAYOUT) ---- */
+
+size_t migrun_gpu_profile_count(const migrun_gpu *gpu);
+const migrun_profile *migrun_gpu_profile(const migrun_gpu *gpu, size_t index);
+
+const char *migrun_profile_name(const migrun_profile *profile);
+/* "driver", or "model" where the driver withheld some of it and the built-in table stood in. */
+const char *migrun_profile_source(const migrun_profile *profile);
+/* The id that nvidia-smi shows, and the NVML_GPU_INSTANCE_PROFILE_* constant. They differ. */
+unsigned migrun_profile_id(const migrun_profile *profile);
+unsigned migrun_profile_enum(const migrun_profile *profile);
+unsigned migrun_profile_units(const migrun_profile *profile);
+unsigned migrun_profile_max_instances(const migrun_profile *profile);
+unsigned migrun_profile_sms(const migrun_profile *profile);
+uint64_t migrun_profile_memory(const migrun_profile *profile);
+/* A placement is a range of the card's memory units. False past the last one. */
+bool migrun_profile_placement(const migrun_profile *profile, size_t index, unsigned *start,
+                              unsigned *size);
+
+/* Those that hold a visible slice, and with MIGRUN_WITH_LAYOUT all that the driver lists. */
+size_t migrun_gpu_instance_count(const migrun_gpu *gpu);
+const migrun_instance *migrun_gpu_instance(const migrun_gpu *gpu, size_t index);
+/* True if the driver listed the instances, so that none is missing and each has a placement. */
+bool migrun_gpu_instances_listed(const migrun_gpu *gpu);
+
+unsigned migrun_instance_gi(const migrun_instance *instance);
+/* NULL where unknown. */
+const migrun_profile *migrun_instance_profile(const migrun_instance *instance);
+bool migrun_instance_placement(const migrun_instance *instance, unsigned *start, unsigned *size);
+size_t migrun_instance_device_count(const migrun_instance *instance);
+const migrun_device *migrun_instance_device(const migrun_instance *instance, size_t index);
+
+/* ---- Selections: ordered lists of devices, with what was found on the way ---- */
+
+/* A selection points into its snapshot: free the snapshot last. */
+typedef struct migrun_selection migrun_selection;
+typedef struct migrun_selector migrun_selector;
+typedef struct migrun_finding migrun_finding;
+
+typedef enum migrun_level {
+    MIGRUN_LEVEL_INFO = 0,
+    MIGRUN_LEVEL_WARNING = 1,
+    MIGRUN_LEVEL_ERROR = 2,
+} migrun_level;
+
+/* "info", "warning" or "error". */
+const char *migrun_level_name(migrun_level level);
+
+/*
+ * The devices that this process may use: what the driver shows, narrowed by a Slurm job's
+ * allocation and by CUDA_VISIBLE_DEVICES. Where that cannot be proved the grant is empty and has
+ * an error finding; the call still succeeds. It may ask CUDA in a short-lived child process.
+ */
+migrun_status migrun_grant(const migrun_snapshot *snapshot, migrun_selection **grant,
+                           migrun_error *error);
+/* Every device that the driver shows, whatever the grant. For looking, not for running work. */
+migrun_status migrun_all_devices(const migrun_snapshot *snapshot, migrun_selection **all,
+                                 migrun_error *error);
+
+migrun_status migrun_selector_new(migrun_selector **selector, migrun_error *error);
+void migrun_selector_free(migrun_selector *selector);
+/*
+ * `key` is a selection flag of the command without its dashes, and `value` is that flag's text:
+ * "devices", "exclude", "kind", "profile", "min-memory", "max-devices" or "expect". Setting one of
+ * the lists (devices, exclude, profile) again adds to it.
+ */
+migrun_status migrun_selector_set(migrun_selector *selector, const char *key, const char *value,
+                                  migrun_error *error);
+
+/*
+ * Narrows `from`, and carries its findings over. `selector` may be NULL. Fails with
+ * MIGRUN_ERR_NO_DEVICE, saying why, where nothing is left or fewer than expected, and with
+ * MIGRUN_ERR_INPUT where the selector names a device that is unknown or outside `from`.
+ */
+migrun_status migrun_select(const migrun_selection *from, const migrun_selector *selector,
+                            migrun_selection **selection, migrun_error *error);
+void migrun_selection_free(migrun_selection *selection);
+
+const migrun_snapshot *migrun_selection_snapshot(const migrun_selection *selection);
+size_t migrun_selection_device_count(const migrun_selection *selection);
+const migrun_device *migrun_selection_device(const migrun_selection *selection, size_t index);
+bool migrun_selection_contains(const migrun_selection *selection, const migrun_device *device);
+/* The memory of one of `slots` slots on `device`, after dividing it among sibling slices. */
+bool migrun_selection_memory_share(const migrun_selection *selection, const migrun_device *device,
+                                   unsigned slots, uint64_t *bytes);
+
+size_t migrun_selection_finding_count(const migrun_selection *selection);
+const migrun_finding *migrun_selection_finding(const migrun_selection *selection, size_t index);
+/* A stable name, such as "mig-no-slices". */
+const char *migrun_finding_code(const migrun_finding *finding);
+migrun_level migrun_finding_level(const migrun_finding *finding);
+const char *migrun_finding_message(const migrun_finding *finding);
+/* The command or step that mends it, or NULL. */
+const char *migrun_finding_fix(const migrun_finding *finding);
+
+/* ---- CUDA's view ---- */
+
+/*
+ * The devices that one CUDA process sees under `mask` (NULL: unset), in CUDA's order, by rule and
+ * without starting CUDA. A finding says where the answer rests on an unverified rule.
+ */
+migrun_status migrun_cuda_predict(const migrun_snapshot *snapshot, const char *mask,
+                                  migrun_selection **view, migrun_error *error);
+/* The same from CUDA itself, in a child process that is killed after `timeout` seconds. */
+migrun_status migrun_cuda_ask(const migrun_snapshot *snapshot, const char *mask, double timeout,
+                              migrun_selection **view, migrun_error *error);
+/* Starts CUDA on the device in such a child, which writes to its memory and reads that back. */
+migrun_status migrun_cuda_smoke(const migrun_device *device, double timeout, migrun_error *error);
+
+#if __has_include("parts/lease.h")
+#include "parts/lease.h"
+#endif
+#if __has_include("parts/topology.h")
+#include "parts/topology.h"
+#endif
+#if __has_include("parts/activity.h")
+#include "parts/activity.h"
+#endif
+#if __has_include("parts/change.h")
+#include "parts/change.h"
+#endif
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

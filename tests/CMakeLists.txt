@@ -1,0 +1,39 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Everything, hidden functions included. The group lets the parts refer to each other.
+add_library(lib_static STATIC $<TARGET_OBJECTS:lib_objects>)
+add_library(under_test INTERFACE)
+target_link_libraries(under_test INTERFACE
+  -Wl,--start-group cli lib_static common -Wl,--end-group PkgConfig::hwloc Threads::Threads)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE under_test PkgConfig::cmocka)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
+
+# Without libFuzzer, a fuzz target is a test that replays its corpus.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+foreach(source ${fuzz_targets})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "^fuzz_" "" corpus ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE under_test)
+  if(MIGRUN_FUZZ)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${name} PRIVATE fuzz/replay.c)
+    add_test(NAME ${name} COMMAND ${name} ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus/${corpus})
+  endif()
+endforeach()
+
+# C programs that the Python tests start, as build/tests/NAME.
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE libmigrun instrumented Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()

@@ -1,0 +1,52 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import SHARED, Host, Machine, clean_environment
+
+NO_SHARED = "the published captures in ../shared are absent"
+
+
+@pytest.fixture
+def host(tmp_path):
+    """This machine, which has no GPU driver, with tmp_path as the working folder."""
+    host = Host(tmp_path, clean_environment())
+    yield host
+    host.close()
+
+
+@pytest.fixture
+def sim(host):
+    """sim(MACHINE, *options) starts a simulated machine, which other users can reach too."""
+    folder = Path(tempfile.mkdtemp(prefix="migrun-test-"))
+    folder.chmod(0o755)
+    machines = []
+
+    def start(machine, *options):
+        machines.append(Machine(host, folder / str(len(machines)), machine, *options))
+        return machines[-1]
+
+    yield start
+    for machine in machines:
+        machine.close()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def shared():
+    """The folder of published captures and tables, which the project may not hold itself."""
+    if not SHARED.is_dir():
+        pytest.skip(NO_SHARED)
+    return SHARED / "data"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI, a skipped test that could have run is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and NO_SHARED not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"skipped in CI: {report.longrepr}"
+    return report
