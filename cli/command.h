@@ -59,8 +59,8 @@ struct operands {
 
 struct command {
     const char *name;
-    const char *summary;     /* one line, in lower case and without a full stop */
-    const char *usage;       /* what follows "[OPTIONS]", such as "-- COMMAND..."; NULL: no operands */
+    const char *summary; /* one line, in lower case and without a full stop */
+    const char *usage;   /* what follows "[OPTIONS]", such as "-- COMMAND..."; NULL: no operands */
     const char *description; /* paragraphs, wrapped at 80 columns by the author */
     const char *examples;    /* lines; those that start with "# " say what the next one does */
     const struct option_group *groups;

@@ -1,8 +1,9 @@
 #include "cli/command.h"
 
 #define COMMANDS(X)                                                                                \
-    X(list) X(doctor) X(run) X(each) X(map) X(status) X(top) X(metrics) X(slurm) X(layout)         \
-    X(snapshot) X(diff) X(sim)
+    X(list)                                                                                        \
+    X(doctor) X(run) X(each) X(map) X(status) X(top) X(metrics) X(slurm) X(layout) X(snapshot)     \
+        X(diff) X(sim)
 
 #define X(name)                                                                                    \
     __attribute__((weak)) const struct command name##_command = {#name, .summary = "not built"};

@@ -72,7 +72,8 @@ enum {
     MIGRUN_WITH_LINKS = 1 << 2, /* NVLinks between GPUs */
 };
 
-/* Asks the driver, and leaves no connection to it open. A card that fails is kept with its error. */
+/* Asks the driver, and leaves no connection to it open. A card that fails is kept with its error.
+ */
 migrun_status migrun_snapshot_take(unsigned details, migrun_snapshot **snapshot,
                                    migrun_error *error);
 void migrun_snapshot_free(migrun_snapshot *snapshot);

@@ -14,7 +14,8 @@ struct slurm_allocation {
      */
     const migrun_device **numbered;
     size_t number_count;
-    /* Slurm wrote the mask wrongly and the allocation is proved without it, so it does not narrow. */
+    /* Slurm wrote the mask wrongly and the allocation is proved without it, so it does not narrow.
+     */
     bool ignore_mask;
 };
 
