@@ -283,6 +283,7 @@ migrun_status migrun_cuda_ask(const migrun_snapshot *snapshot, const char *mask,
 /* Starts CUDA on the device in such a child, which writes to its memory and reads that back. */
 migrun_status migrun_cuda_smoke(const migrun_device *device, double timeout, migrun_error *error);
 
+#define MIGRUN_API
 #if __has_include("parts/lease.h")
 #include "parts/lease.h"
 #endif
