@@ -1,11 +1,9 @@
 /* A place for one worker, and everything that a worker there is told. */
-#ifndef CLI_WORK_SLOT_H
-#define CLI_WORK_SLOT_H
-
-#include <stdint.h>
+#pragma once
 
 #include "cli/work/words.h"
-#include "include/migrun.h"
+
+#include <migrun.h>
 
 struct slot {
     size_t number; /* device_index * per_device + its place on the device */
@@ -26,5 +24,3 @@ struct slot {
     migrun_lease *lease;          /* NULL until taken, and in a dry run */
     struct words env;             /* its variables, as NAME=VALUE; a bare NAME is unset */
 };
-
-#endif

@@ -8,16 +8,15 @@
  *
  * The supervisor reaps every child of the process, and keeps SIGPIPE blocked (writes give EPIPE).
  */
-#ifndef CLI_WORK_SUPERVISOR_H
-#define CLI_WORK_SUPERVISOR_H
+#pragma once
 
+#include <math.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "cli/work/slot.h"
 #include "cli/work/words.h"
-#include "include/migrun.h"
+
+#include <migrun.h>
 
 struct supervisor;
 struct keeper;
@@ -29,7 +28,7 @@ struct keeper;
 typedef bool line_callback(void *owner, int stream, const char *line, size_t length);
 
 struct supervisor_options {
-    int64_t grace_ms;        /* between SIGTERM and SIGKILL */
+    double grace;            /* seconds between SIGTERM and SIGKILL */
     size_t keepers;          /* the most that will be open at once */
     size_t fds_per_keeper;   /* descriptors that the caller will hold for each, such as logs */
     const sigset_t *signals; /* to report besides SIGINT, SIGTERM, SIGHUP and SIGQUIT, or NULL */
@@ -45,29 +44,31 @@ enum {
     STREAM_LINES = -3,   /* 1 and 2 only: to the launcher's own, in whole lines after the label */
 };
 
-enum { TASK_MAX_FDS = 5 };
+enum {
+    TASK_MAX_FDS = 5
+};
 
 struct task_spec {
     const struct words *argv; /* the program is looked up in PATH */
     const struct words *env;  /* changes to the launcher's environment; the last of a name wins */
-    int fds[TASK_MAX_FDS];    /* the task's 0, 1, 2 and on; the caller may close them once started */
-    size_t fd_count;          /* from 3 to TASK_MAX_FDS */
-    int64_t timeout_ms;       /* after which it is stopped; 0 for never */
+    int fds[TASK_MAX_FDS]; /* the task's 0, 1, 2 and on; the caller may close them once started */
+    size_t fd_count;       /* from 3 to TASK_MAX_FDS */
+    double timeout;        /* seconds after which it is stopped; 0 for never */
 };
 
 struct task_result {
-    int status;       /* as a shell has it: the exit code, 128 + signal, or 126 and 127 */
-    int signal;       /* that ended the task's first process, or 0 */
-    int start_errno;  /* why the program could not be started, or 0 */
-    bool stopped;     /* keeper_stop() came while it ran */
+    int status;      /* as a shell has it: the exit code, 128 + signal, or 126 and 127 */
+    int signal;      /* that ended the task's first process, or 0 */
+    int start_errno; /* why the program could not be started, or 0 */
+    bool stopped;    /* keeper_stop() came while it ran */
     bool timed_out;
     bool keeper_died; /* it was killed; the supervisor has ended the tree and will start another */
 };
 
 enum event_kind {
-    EVENT_ENDED,    /* a task's whole tree is gone and its lines are delivered */
-    EVENT_SIGNAL,   /* also SIGPIPE, once, when the launcher's stdout can no longer be written */
-    EVENT_READY,    /* a watched descriptor */
+    EVENT_ENDED,  /* a task's whole tree is gone and its lines are delivered */
+    EVENT_SIGNAL, /* also SIGPIPE, once, when the launcher's stdout can no longer be written */
+    EVENT_READY,  /* a watched descriptor */
     EVENT_DEADLINE,
 };
 
@@ -87,13 +88,13 @@ migrun_status supervisor_new(const struct supervisor_options *options,
 /* Closes every keeper. Accepts NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
-/* Milliseconds on the clock that deadlines use. */
-int64_t supervisor_now(void);
+#define NO_DEADLINE INFINITY
 
-enum { NO_DEADLINE = -1 };
-
-/* Sleeps until the next event. A deadline that has passed is reported once nothing else is due. */
-void supervisor_wait(struct supervisor *supervisor, int64_t deadline, struct event *event);
+/*
+ * Sleeps until the next event. `deadline` is a time of monotonic_now(); one that has passed is
+ * reported once the events that were already due have been.
+ */
+void supervisor_wait(struct supervisor *supervisor, double deadline, struct event *event);
 
 /*
  * Reports a descriptor for as long as it is ready for `events` (POLLIN, POLLOUT) or has hung up.
@@ -129,5 +130,3 @@ void keeper_close(struct keeper *keeper);
 
 /* For messages: "exited with status 3", "was killed by SIGSEGV", "timed out". */
 const char *task_result_describe(const struct task_result *result, char *text, size_t size);
-
-#endif

@@ -1,12 +1,9 @@
 /* Placeholders in commands, paths and variables: compiled once, expanded for each task. */
-#ifndef CLI_WORK_TEMPLATE_H
-#define CLI_WORK_TEMPLATE_H
-
-#include <stdbool.h>
-#include <stddef.h>
+#pragma once
 
 #include "cli/work/words.h"
-#include "include/migrun.h"
+
+#include <migrun.h>
 
 struct slot;
 struct template;
@@ -74,5 +71,3 @@ const char *template_prefix(const struct template *template);
  */
 void template_expand(const struct template *template, const struct slot *slot,
                      const struct task_value *values, struct words *out);
-
-#endif

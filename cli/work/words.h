@@ -1,6 +1,5 @@
 /* A list of strings in one block, which is reused from task to task. Start with {0}. */
-#ifndef CLI_WORK_WORDS_H
-#define CLI_WORK_WORDS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -24,5 +23,3 @@ const char *words_next(const struct words *words, const char *word);
 
 void words_clear(struct words *words);
 void words_free(struct words *words);
-
-#endif

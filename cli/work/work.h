@@ -1,31 +1,43 @@
 /* What run, each and map have in common: options, the command, and slots with their leases. */
-#ifndef CLI_WORK_WORK_H
-#define CLI_WORK_WORK_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
+#include "cli/command.h"
 #include "cli/work/slot.h"
 #include "cli/work/template.h"
 #include "cli/work/words.h"
-#include "include/migrun.h"
 
-enum { WORK_MAX_SLOTS = 4096 };
+#include <migrun.h>
 
-/* Filled by the option groups below. Start from WORK_OPTIONS_DEFAULT. */
-struct work_options {
-    uint64_t per_device;
-    bool skip_busy;
-    bool shell;
-    bool no_expand;
-    bool dry_run;
-    int64_t grace_ms;
-    /* also --env, --bind, --net-devices, --port */
+enum bind_choice {
+    BIND_AUTO,
+    BIND_NONE
 };
 
-#define WORK_OPTIONS_DEFAULT {.per_device = 1, .grace_ms = 5000}
+/* The struct of both option groups. Start from WORK_OPTIONS_DEFAULT. */
+struct work_options {
+    unsigned per_device;
+    bool skip_busy;
+    bool shell;
+    struct text_list env;
+    double grace;
+    bool dry_run;
 
-/* The option groups follow as soon as cli/command.h exists. */
+    bool no_expand;
+    enum bind_choice bind;
+    const char *net_devices;
+    unsigned port;
+    unsigned port_block;
+};
+
+#define WORK_OPTIONS_DEFAULT                                                                       \
+    {                                                                                              \
+        .per_device = 1, .grace = 5, .port_block = 10                                              \
+    }
+
+/* For run, each and map: --per-device, --skip-busy, --shell, --env, --grace, --dry-run. */
+extern const struct option_spec work_command_options[];
+/* For each and map: --no-expand, --bind, --net-devices, --port, --port-block. */
+extern const struct option_spec work_worker_options[];
 
 struct work {
     const struct work_options *options;
@@ -62,8 +74,8 @@ migrun_status work_check_program(const struct work *work, migrun_error *error);
 migrun_status work_plan(struct work *work, const migrun_selection *selection, migrun_error *error);
 
 /*
- * Takes the lease of one more slot, or gives MIGRUN_BUSY with a message that names the holders. It
- * never blocks. With `queue`, a busy result leaves the work in the devices' queues: call again,
+ * Takes the lease of one more slot, or gives MIGRUN_ERR_BUSY with a message that names the holders.
+ * It never blocks. With `queue`, a busy result leaves the work in the devices' queues: call again,
  * until it is busy again, whenever work_queue_fd() is readable.
  */
 migrun_status work_take(struct work *work, bool queue, struct slot **slot, migrun_error *error);
@@ -84,5 +96,3 @@ void work_print(const struct words *argv, const struct words *env);
 
 /* Releases the leases and everything else. Free the supervisor first. */
 void work_free(struct work *work);
-
-#endif
