@@ -47,12 +47,12 @@ migrun_status migrun_request_try(migrun_request *request, migrun_lease **lease,
                                  migrun_error *error);
 
 /*
- * As migrun_request_try(), but joins the devices' queues and waits up to `timeout_ms` (negative:
- * for ever). MIGRUN_ERR_BUSY when the time is up and MIGRUN_ERR_INTERRUPTED when a signal handler
- * ran; in both cases the request keeps its place, so call again or free it. A request that is not
- * called for a few seconds is overtaken until it is called again.
+ * As migrun_request_try(), but joins the devices' queues and waits up to `timeout` seconds
+ * (negative: for ever). MIGRUN_ERR_BUSY when the time is up and MIGRUN_ERR_INTERRUPTED when a
+ * signal handler ran; in both cases the request keeps its place, so call again or free it. A
+ * request that is not called for a few seconds is overtaken until it is called again.
  */
-migrun_status migrun_request_wait(migrun_request *request, int64_t timeout_ms, migrun_lease **lease,
+migrun_status migrun_request_wait(migrun_request *request, double timeout, migrun_lease **lease,
                                   migrun_error *error);
 
 /*
@@ -111,11 +111,11 @@ const char *migrun_holders_user(const migrun_holders *holders, size_t index);
 /* The start of a holder's command line, or NULL where unknown. As safe to print as the user. */
 const char *migrun_holders_command(const migrun_holders *holders, size_t index);
 
-/* The process that took the lease, as its own PID namespace numbers it, or -1 where unknown. */
-int64_t migrun_holders_pid(const migrun_holders *holders, size_t index);
+/* The process that took the lease, as its own PID namespace numbers it. */
+bool migrun_holders_pid(const migrun_holders *holders, size_t index, uint64_t *pid);
 
-/* When the lease was taken, in seconds since 1970, or -1 where unknown. */
-int64_t migrun_holders_since(const migrun_holders *holders, size_t index);
+/* When the lease was taken, in seconds since 1970. */
+bool migrun_holders_since(const migrun_holders *holders, size_t index, uint64_t *seconds);
 
-/* Into how many slots a holder divides the device (1: it has it all), or -1 where unknown. */
-int64_t migrun_holders_per_device(const migrun_holders *holders, size_t index);
+/* Into how many slots a holder divides the device; 1 means that it has all of it. */
+bool migrun_holders_per_device(const migrun_holders *holders, size_t index, uint64_t *count);
