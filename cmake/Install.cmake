@@ -1,8 +1,107 @@
 # Everything is found relative to the command and the library, so an installation can be moved.
-set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries go, below the prefix")
+#
+# Components: library, development, manual, service, and one of two forms of the command:
+#   command  uses the system's libraries
+#   bundle   brings its own; the default with MIGRUN_BUNDLE
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries go, below the prefix")
 include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
 
-set_target_properties(migrun PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-install(TARGETS migrun libmigrun)
-install(DIRECTORY ${MIGRUN_PRIVATE_DIR} DESTINATION ${CMAKE_INSTALL_LIBDIR} USE_SOURCE_PERMISSIONS)
-install(FILES include/migrun.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(bundled_dir ${CMAKE_INSTALL_LIBDIR}/migrun/bundled)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+if(MIGRUN_BUNDLE)
+  set(command_exclusion EXCLUDE_FROM_ALL)
+else()
+  set(bundle_exclusion EXCLUDE_FROM_ALL)
+endif()
+
+# RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH, by which `migrun sim` replaces the driver.
+function(set_runpath target)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${ARGN}")
+  target_link_options(${target} PRIVATE -Wl,--enable-new-dtags)
+endfunction()
+
+# ---- library ----
+
+set_runpath(libmigrun "$ORIGIN/migrun/bundled")
+set_target_properties(libmigrun PROPERTIES EXPORT_NAME migrun)
+install(TARGETS libmigrun EXPORT migrun
+  LIBRARY COMPONENT library NAMELINK_COMPONENT development
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${MIGRUN_PRIVATE_DIR} DESTINATION ${CMAKE_INSTALL_LIBDIR}
+  USE_SOURCE_PERMISSIONS COMPONENT library)
+
+# ---- command ----
+
+set_runpath(migrun "$ORIGIN/${bin_to_lib}")
+install(TARGETS migrun RUNTIME COMPONENT command ${command_exclusion})
+
+# ---- bundle ----
+
+# A shared expat can need glibc 2.36, which RHEL 9 and Ubuntu 22.04 lack, so it is linked in.
+find_library(static_expat libexpat.a)
+add_executable(migrun-bundled cli/main.c cli/commands.c)
+if(static_expat)
+  target_sources(migrun-bundled PRIVATE packaging/arc4random.c)
+  target_link_options(migrun-bundled PRIVATE -Wl,--wrap=arc4random_buf)
+  set(linked_in ${static_expat})
+endif()
+target_link_libraries(migrun-bundled PRIVATE
+  -Wl,--whole-archive cli -Wl,--no-whole-archive ${linked_in} libmigrun)
+set_target_properties(migrun-bundled PROPERTIES
+  OUTPUT_NAME migrun RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bundle)
+set_runpath(migrun-bundled "$ORIGIN/${bin_to_lib}" "$ORIGIN/${bin_to_lib}/migrun/bundled")
+install(TARGETS migrun-bundled RUNTIME COMPONENT bundle ${bundle_exclusion})
+install(CODE "
+  execute_process(RESULT_VARIABLE failed COMMAND \"${PROJECT_SOURCE_DIR}/packaging/bundle-libraries\"
+    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${bundled_dir}\" \"$<TARGET_FILE:migrun-bundled>\" ${linked_in})
+  if(failed)
+    message(FATAL_ERROR \"could not bundle the libraries that migrun needs\")
+  endif()" COMPONENT bundle ${bundle_exclusion})
+
+# ---- development ----
+
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT development)
+
+file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(packaging/migrun.pc.in migrun.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/migrun.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+  COMPONENT development)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/migrun)
+write_basic_package_version_file(migrun-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT migrun NAMESPACE migrun:: FILE migrun-config.cmake DESTINATION ${package_dir}
+  COMPONENT development)
+install(FILES ${PROJECT_BINARY_DIR}/migrun-config-version.cmake DESTINATION ${package_dir}
+  COMPONENT development)
+
+# ---- manual ----
+
+file(GLOB generator_sources CONFIGURE_DEPENDS man/generator/*.c)
+add_executable(generate-manual ${generator_sources} cli/commands.c)
+target_link_libraries(generate-manual PRIVATE -Wl,--whole-archive cli -Wl,--no-whole-archive libmigrun)
+set_target_properties(generate-manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set(manual ${PROJECT_BINARY_DIR}/manual)
+add_custom_command(OUTPUT ${manual}/reference.md
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${manual}
+  COMMAND generate-manual ${PROJECT_SOURCE_DIR}/man ${manual}
+  DEPENDS generate-manual man/migrun.1.tail man/completion.bash)
+add_custom_target(manual ALL DEPENDS ${manual}/reference.md)
+
+set(MIGRUN_ZSH_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions CACHE STRING
+  "Where zsh's completion goes, below the prefix")
+install(DIRECTORY ${manual}/man1 DESTINATION ${CMAKE_INSTALL_MANDIR} COMPONENT manual)
+install(FILES man/libmigrun.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3 COMPONENT manual)
+install(FILES ${manual}/migrun.bash RENAME migrun
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT manual)
+install(FILES ${manual}/_migrun DESTINATION ${MIGRUN_ZSH_DIR} COMPONENT manual)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL COMPONENT manual)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} USE_SOURCE_PERMISSIONS
+  OPTIONAL COMPONENT manual PATTERN __pycache__ EXCLUDE)
+
+# ---- service ----
+
+install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system OPTIONAL COMPONENT service
+  FILES_MATCHING PATTERN *.service)

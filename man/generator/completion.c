@@ -1,0 +1,177 @@
+#include "man/generator/manual.h"
+
+enum value_kind {
+    VALUE_OTHER,
+    VALUE_FILE,
+    VALUE_FOLDER,
+    VALUE_CHOICE,
+};
+
+static enum value_kind value_kind(const struct option_spec *option)
+{
+    if (strstr(option->value, "FILE") || strstr(option->value, "PATH"))
+        return VALUE_FILE;
+    if (strstr(option->value, "DIR"))
+        return VALUE_FOLDER;
+    bool words =
+        strspn(option->value, "abcdefghijklmnopqrstuvwxyz0123456789-|") == strlen(option->value);
+    return words ? VALUE_CHOICE : VALUE_OTHER;
+}
+
+/* Whether what follows "--" is a command line. */
+static bool takes_command(const struct command *command)
+{
+    return command->wraps_command ||
+           (command->usage && (strstr(command->usage, "COMMAND") || strstr(command->usage, "CMD")));
+}
+
+/* ---- bash ---- */
+
+static void add_bash_value(struct buf *out, const char *dashes, const char *name, size_t length,
+                           const struct option_spec *option)
+{
+    static const char *const kinds[] = {
+        [VALUE_OTHER] = ":other", [VALUE_FILE] = ":file", [VALUE_FOLDER] = ":folder"};
+    buf_printf(out, " [%s%.*s]='", dashes, (int)length, name);
+    enum value_kind kind = value_kind(option);
+    add_replacing(out, kind == VALUE_CHOICE ? option->value : kinds[kind], '|', ' ');
+    buf_putc(out, '\'');
+}
+
+static void add_bash_case(struct buf *out, const struct page *page)
+{
+    const struct command *command = page->command;
+    buf_printf(out, "    '%s')\n        commands='", page->path);
+    FOR_EACH_SUBCOMMAND (sub, command)
+        buf_printf(out, " %s", (*sub)->name);
+    buf_printf(out, "'\n        operands=%s\n        options='--help",
+               command->wraps_command   ? "command"
+               : takes_command(command) ? "files-then-command"
+               : command->usage         ? "files"
+                                        : "none");
+    if (command == &migrun_command)
+        buf_puts(out, " --version");
+    FOR_EACH_GROUP (group, command)
+        FOR_EACH_OPTION (option, group)
+            buf_printf(out, " --%s", option->name);
+    buf_puts(out, "'\n        values=(");
+    FOR_EACH_GROUP (group, command)
+        FOR_EACH_OPTION (option, group) {
+            if (option->value)
+                add_bash_value(out, "--", option->name, strlen(option->name), option);
+            if (option->value && option->letter)
+                add_bash_value(out, "-", &option->letter, 1, option);
+        }
+    buf_puts(out, " )\n        ;;\n");
+}
+
+void write_bash_table(struct buf *out, const struct manual *manual)
+{
+    buf_puts(out, "\n_migrun_describe() {\n    case $1 in\n");
+    for (size_t i = 0; i < manual->count; i++)
+        add_bash_case(out, &manual->pages[i]);
+    buf_puts(out, "    *) return 1 ;;\n    esac\n}\n");
+}
+
+/* ---- zsh ---- */
+
+static void add_zsh_text(struct buf *out, const char *text)
+{
+    for (; *text; text++) {
+        if (strchr("[]:\\", *text))
+            buf_putc(out, '\\');
+        buf_putc(out, *text);
+    }
+}
+
+/* Adds `word` as an argument on a line of its own, and empties it. */
+static void add_zsh_word(struct buf *out, struct buf *word)
+{
+    buf_puts(out, " \\\n        ");
+    buf_shell_word(out, buf_text(word));
+    buf_free(word);
+}
+
+static void add_zsh_option(struct buf *out, const struct option_spec *option, bool as_letter)
+{
+    struct buf word = {0};
+    if (as_letter)
+        buf_printf(&word, "*-%c%s[", option->letter, option->value ? "+" : "");
+    else
+        buf_printf(&word, "*--%s%s[", option->name, option->value ? "=" : "");
+    add_zsh_text(&word, option->help);
+    buf_putc(&word, ']');
+    if (option->value) {
+        static const char *const actions[] = {[VALUE_OTHER] = ": ",
+                                              [VALUE_FILE] = ":_files",
+                                              [VALUE_FOLDER] = ":_files -/",
+                                              [VALUE_CHOICE] = ":("};
+        buf_putc(&word, ':');
+        add_zsh_text(&word, option->value);
+        buf_puts(&word, actions[value_kind(option)]);
+        if (value_kind(option) == VALUE_CHOICE) {
+            add_replacing(&word, option->value, '|', ' ');
+            buf_putc(&word, ')');
+        }
+    }
+    add_zsh_word(out, &word);
+}
+
+static void add_zsh_leaf(struct buf *out, const struct command *command)
+{
+    if (takes_command(command))
+        buf_puts(out, "    local dashes=${words[(i)--]}\n"
+                      "    if (( dashes < CURRENT )); then\n"
+                      "        shift $dashes words\n"
+                      "        (( CURRENT -= dashes ))\n"
+                      "        _normal\n"
+                      "        return\n"
+                      "    fi\n");
+    buf_puts(out, "    _arguments -s -S '--help[show help]'");
+    FOR_EACH_GROUP (group, command)
+        FOR_EACH_OPTION (option, group) {
+            add_zsh_option(out, option, false);
+            if (option->letter)
+                add_zsh_option(out, option, true);
+        }
+    if (command->usage)
+        buf_puts(out, command->wraps_command
+                          ? " '(-)1:command:_command_names -e' '*::argument:_normal'"
+                          : " '*:file:_files'");
+    buf_putc(out, '\n');
+}
+
+static void add_zsh_branch(struct buf *out, const struct page *page)
+{
+    buf_puts(out, "    local -a subcommands\n    set -A subcommands");
+    FOR_EACH_SUBCOMMAND (sub, page->command) {
+        struct buf word = {0};
+        buf_printf(&word, "%s:%s", (*sub)->name, (*sub)->summary);
+        add_zsh_word(out, &word);
+    }
+    buf_puts(out, "\n    if (( CURRENT == 2 )); then\n"
+                  "        _describe command subcommands\n"
+                  "        return\n"
+                  "    fi\n"
+                  "    shift words\n"
+                  "    (( CURRENT-- ))\n"
+                  "    local next=_");
+    add_replacing(out, page->path, ' ', '_');
+    buf_puts(out, "_$words[1]\n    (( $+functions[$next] )) && $next\n");
+}
+
+void write_zsh(struct buf *out, const struct manual *manual)
+{
+    buf_puts(out, "#compdef migrun\n");
+    for (const struct page *page = manual->pages; page < manual->pages + manual->count; page++) {
+        buf_puts(out, "\n_");
+        add_replacing(out, page->path, ' ', '_');
+        buf_puts(out, "() {\n");
+        if (page->command->subcommands)
+            add_zsh_branch(out, page);
+        else
+            add_zsh_leaf(out, page->command);
+        buf_puts(out, "}\n");
+    }
+    buf_puts(out, "\n_migrun \"$@\"\n");
+}
