@@ -144,9 +144,11 @@ const char *migrun_device_uuid(const migrun_device *device);
 const char *migrun_device_profile(const migrun_device *device);
 /* Where the name came from: "driver", "formula", "model" or "estimate"; NULL without a profile. */
 const char *migrun_device_profile_source(const migrun_device *device);
-/* Slices of one GPU instance each report all of its memory; see migrun_selection_memory_share. */
+/* Slices of one GPU instance each report all of its memory; see migrun_device_memory_share. */
 bool migrun_device_memory(const migrun_device *device, uint64_t *bytes);
 bool migrun_device_memory_used(const migrun_device *device, uint64_t *bytes);
+/* The memory of one of `slots` slots, after dividing it among sibling slices by their units. */
+bool migrun_device_memory_share(const migrun_device *device, unsigned slots, uint64_t *bytes);
 bool migrun_device_sms(const migrun_device *device, uint64_t *count);
 
 /* These are unknown, or NULL, for a whole GPU. */
@@ -256,9 +258,6 @@ const migrun_snapshot *migrun_selection_snapshot(const migrun_selection *selecti
 size_t migrun_selection_device_count(const migrun_selection *selection);
 const migrun_device *migrun_selection_device(const migrun_selection *selection, size_t index);
 bool migrun_selection_contains(const migrun_selection *selection, const migrun_device *device);
-/* The memory of one of `slots` slots on `device`, after dividing it among sibling slices. */
-bool migrun_selection_memory_share(const migrun_selection *selection, const migrun_device *device,
-                                   unsigned slots, uint64_t *bytes);
 
 size_t migrun_selection_finding_count(const migrun_selection *selection);
 const migrun_finding *migrun_selection_finding(const migrun_selection *selection, size_t index);
