@@ -1,0 +1,79 @@
+"""The library's lease, bare: taking it changes nothing else in this process."""
+
+from __future__ import annotations
+
+import time
+from ctypes import byref, c_void_p
+
+from ._cuda import MASK_VARIABLE
+from ._errors import BusyError
+from ._library import REQUEST_SKIP_BUSY, Handle, attempt, call, text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from ._selection import Selection
+
+LEASE_VARIABLE = "MIGRUN_LEASE"
+
+# A signal that lands on another thread does not end the library's wait, so it is made in turns.
+_TURN_SECONDS = 1.0
+
+
+class Claim:
+    """A slot on one of a selection's devices, those at `indices`. It lasts until release()."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        indices: Sequence[int],
+        *,
+        per_device: int = 1,
+        skip_busy: bool = False,
+        seconds: float = 0,
+        on_wait: Callable[[str], object] | None = None,
+    ) -> None:
+        self._lease = c_void_p()
+        array = (c_void_p * len(indices))(*(selection.pointers[index] for index in indices))
+        flags = REQUEST_SKIP_BUSY if skip_busy else 0
+        request = Handle("request", "request_new", array, len(array), per_device, flags)
+        try:
+            self._take(request, seconds, on_wait)
+            self.index: int = indices[call("lease_device_index", self._lease)]
+            self.device = selection.device(self.index)
+            self.memory = selection.memory_share(self.index, call("lease_per_device", self._lease))
+            self.environment = {
+                MASK_VARIABLE: self.device.uuid,
+                LEASE_VARIABLE: text("lease_token", self._lease) or "",
+            }
+        except BaseException:
+            self.release()
+            raise
+        finally:
+            # A traceback would otherwise keep the request, and its place in the queues.
+            request.close()
+
+    def _take(
+        self, request: Handle, seconds: float, on_wait: Callable[[str], object] | None
+    ) -> None:
+        if seconds == 0:
+            attempt("request_try", request, byref(self._lease))
+            return
+        deadline = time.monotonic() + seconds
+        turn = 0.0
+        while not self._lease:
+            try:
+                attempt("request_wait", request, turn, byref(self._lease))
+            except InterruptedError:
+                pass
+            except BusyError as busy:
+                if time.monotonic() >= deadline:
+                    raise
+                if on_wait:
+                    on_wait(str(busy))
+            turn = max(0.0, min(_TURN_SECONDS, deadline - time.monotonic()))
+
+    def release(self) -> None:
+        pointer, self._lease.value = self._lease.value, None
+        call("lease_release", pointer)

@@ -1,0 +1,163 @@
+"""The library's steps from the driver to a list of devices: snapshot, grant and selection."""
+
+from __future__ import annotations
+
+import os
+from ctypes import c_void_p
+
+from ._errors import InputError, warn
+from ._library import LEVEL_WARNING, SHARE_NICS, Handle, attempt, call, number, text
+from ._records import Device, Gpu, Holder, Share
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Union
+
+    Spelling = Union[str, int, Device]
+    Spellings = Union[Spelling, Iterable[Spelling]]
+
+
+def _flag_text(keyword: str, value: object) -> str:
+    """A keyword's value as it would be typed after the flag."""
+    if isinstance(value, Device):
+        return value.uuid
+    if isinstance(value, str):
+        if "\0" in value:
+            raise InputError(f"{keyword}={value!r} holds a NUL character")
+        return value
+    if isinstance(value, float):
+        return str(int(value) if value.is_integer() else value)
+    if not isinstance(value, (bool, bytes, dict)):
+        if hasattr(value, "__iter__"):
+            return ",".join(_flag_text(keyword, entry) for entry in value)
+        if hasattr(value, "__index__"):
+            return str(value.__index__())
+    raise TypeError(f"{keyword} takes text, a number or a list of them, not {value!r}")
+
+
+def cpu_numbers(ranges: str) -> tuple[int, ...]:
+    """(0, 1, 2, 8) for "0-2,8"."""
+    ends = (part.split("-") for part in ranges.split(",") if part)
+    return tuple(cpu for end in ends for cpu in range(int(end[0]), int(end[-1]) + 1))
+
+
+class Snapshot:
+    """The machine at one moment."""
+
+    def __init__(self) -> None:
+        self.handle = Handle("snapshot", "snapshot_take", 0)
+
+    def grant(self) -> Selection:
+        return Selection(self, "grant", self.handle)
+
+    def everything(self) -> Selection:
+        return Selection(self, "all_devices", self.handle)
+
+    def gpus(self) -> list[Gpu]:
+        count = call("snapshot_gpu_count", self.handle)
+        return [_read_gpu(call("snapshot_gpu", self.handle, index)) for index in range(count)]
+
+
+class Selection:
+    """An ordered list of a snapshot's devices. `pointers` are valid while it lives."""
+
+    def __init__(self, snapshot: Snapshot, maker: str, *arguments: object) -> None:
+        self.snapshot = snapshot
+        self._handle = Handle("selection", maker, *arguments, within=snapshot)
+        count = call("selection_device_count", self._handle)
+        self.pointers: list[int] = [call("selection_device", self._handle, i) for i in range(count)]
+
+    def narrow(self, flags: Mapping[str, object]) -> Selection:
+        """Applies selection flags, named as keywords. None stands for a flag left out."""
+        selector = Handle("selector", "selector_new")
+        for keyword, value in flags.items():
+            if value is not None:
+                key = keyword.replace("_", "-").encode()
+                attempt("selector_set", selector, key, os.fsencode(_flag_text(keyword, value)))
+        return Selection(self.snapshot, "select", self._handle, selector)
+
+    def say_warnings(self) -> None:
+        for index in range(call("selection_finding_count", self._handle)):
+            finding = call("selection_finding", self._handle, index)
+            if call("finding_level", finding) >= LEVEL_WARNING:
+                parts = text("finding_message", finding), text("finding_fix", finding)
+                warn("\n  ".join(filter(None, parts)))
+
+    def device(self, index: int, topology: Handle | None = None) -> Device:
+        return _read_device(self.pointers[index], topology)
+
+    def devices(self, topology: bool = False) -> list[Device]:
+        loaded = Handle("topology", "topology_load") if topology else None
+        return [_read_device(pointer, loaded) for pointer in self.pointers]
+
+    def memory_share(self, index: int, slots: int = 1) -> int | None:
+        """The memory of one slot on a device, after its sibling slices have had their part."""
+        return number("selection_memory_share", self._handle, self.pointers[index], slots)
+
+    def shares(self, adapters: bool = False) -> list[Share]:
+        """Divides the host among the devices."""
+        count = len(self.pointers)
+        array = (c_void_p * count)(*self.pointers)
+        shares = Handle("shares", "shares_divide", array, count, SHARE_NICS if adapters else 0)
+        return [
+            Share(
+                cpus=cpu_numbers(text("shares_cpus", shares, slot) or ""),
+                bindable=call("shares_bindable", shares),
+                host_memory=number("shares_host_memory", shares, slot),
+                net_devices=text("shares_net_devices", shares, slot),
+            )
+            for slot in range(count)
+        ]
+
+
+def _read_gpu(gpu: int) -> Gpu:
+    return Gpu(
+        index=call("gpu_index", gpu),
+        uuid=text("gpu_uuid", gpu),
+        name=text("gpu_name", gpu),
+        pci=text("gpu_pci", gpu),
+        minor=number("gpu_minor", gpu),
+        memory=number("gpu_memory", gpu),
+        mig=text("mig_mode_name", call("gpu_mig", gpu)),
+        mig_pending=text("mig_mode_name", call("gpu_mig_pending", gpu)),
+        error=text("gpu_error", gpu),
+    )
+
+
+def _read_holder(device: int) -> Holder | None:
+    holders = Handle("holders", "holders_read", device)
+    if call("holders_count", holders) == 0:
+        return None
+    return Holder(
+        user=text("holders_user", holders, 0),
+        pid=number("holders_pid", holders, 0),
+        command=text("holders_command", holders, 0),
+        since=number("holders_since", holders, 0),
+    )
+
+
+def _read_device(device: int, topology: Handle | None) -> Device:
+    gpu = call("device_gpu", device)
+    near = {}
+    if topology:
+        pci = call("gpu_pci", gpu)
+        near = {
+            "near_cpus": text("topology_near_cpus", topology, pci),
+            "numa": number("topology_numa", topology, pci),
+            "nic": text("topology_nic", topology, pci),
+        }
+    return Device(
+        id=text("device_id", device),
+        kind=text("kind_name", call("device_kind", device)),
+        uuid=text("device_uuid", device),
+        gpu=call("gpu_index", gpu),
+        profile=text("device_profile", device),
+        memory=number("device_memory", device),
+        memory_used=number("device_memory_used", device),
+        sms=number("device_sms", device),
+        gi=number("device_gi", device),
+        ci=number("device_ci", device),
+        lease=_read_holder(device),
+        **near,
+    )

@@ -1,0 +1,320 @@
+"""MIGCluster: a LocalCluster whose every worker holds the lease of one device."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import dask.config
+from distributed import LocalCluster, Nanny, Worker
+from distributed.core import Status
+
+from .._claim import Claim
+from .._errors import BusyError, InputError, NoDeviceError, warn
+from .._library import text
+from .._sizes import Size
+from . import _ucx, _worker
+from ._plan import NetDevices, Slot, Wishes, plan, select
+
+if TYPE_CHECKING:
+    from .._selection import Spellings
+
+_log = logging.getLogger(__name__)
+
+# These would reach the worker's constructor and fail there, far from their cause.
+_DASK_CUDA_ONLY = (
+    "cudf_spill_stats",
+    "enable_cudf_spill",
+    "log_spilling",
+    "pre_import",
+    "rmm_async",
+    "rmm_log_directory",
+    "rmm_release_threshold",
+    "rmm_track_allocations",
+)
+
+
+class MIGCluster(LocalCluster):
+    """One Dask worker on each device, with limits worked out from that device.
+
+    Parameters
+    ----------
+    CUDA_VISIBLE_DEVICES
+        The devices to use, in any spelling that migrun takes, within the inherited mask.
+    n_workers
+        Start on the first so many free devices. By default, on all.
+    exclude, kind, profile, min_memory, max_devices, expect
+        As for migrun.devices().
+    device_memory_limit
+        Where a worker starts to spill to the host: a part of its device (0.8, the default), a
+        size ("2 GB"), "auto" for all of it, or None for never. Spilling needs dask-cuda.
+    rmm_pool_size, rmm_maximum_pool_size
+        Likewise. For the pool "auto" is 0.7, and for its maximum all.
+    rmm_managed_memory, rmm_allocator_external_lib_list
+        As in dask-cuda.
+    memory_limit
+        A worker's host memory. "auto" is its device's share.
+    bind
+        Whether to keep each worker on its share of the CPUs.
+    net_devices
+        UCX_NET_DEVICES: "auto" for the adapter nearest each card, text, or a function of a Device.
+    protocol, enable_tcp_over_ucx, enable_infiniband, enable_nvlink, enable_rdmacm
+        As in dask-cuda.
+    **options
+        For distributed.LocalCluster and its workers.
+    """
+
+    def __init__(
+        self,
+        CUDA_VISIBLE_DEVICES: Spellings | None = None,
+        n_workers: int | None = None,
+        *,
+        exclude: Spellings | None = None,
+        kind: str | None = None,
+        profile: str | Iterable[str] | None = None,
+        min_memory: str | float | None = None,
+        max_devices: int | None = None,
+        expect: int | None = None,
+        threads_per_worker: int = 1,
+        memory_limit: Size = "auto",
+        device_memory_limit: Size = "default",
+        rmm_pool_size: Size = None,
+        rmm_maximum_pool_size: Size = None,
+        rmm_managed_memory: bool = False,
+        rmm_allocator_external_lib_list: str | Iterable[str] | None = None,
+        bind: bool = True,
+        net_devices: NetDevices = None,
+        protocol: str | None = None,
+        enable_tcp_over_ucx: bool | None = None,
+        enable_infiniband: bool | None = None,
+        enable_nvlink: bool | None = None,
+        enable_rdmacm: bool | None = None,
+        **options: Any,
+    ) -> None:
+        _check_options(n_workers, threads_per_worker, options)
+        transports = _ucx.Transports(
+            enable_tcp_over_ucx, enable_infiniband, enable_nvlink, enable_rdmacm
+        )
+        protocol = transports.protocol(protocol)
+        flags = {
+            "devices": CUDA_VISIBLE_DEVICES,
+            "exclude": exclude,
+            "kind": kind,
+            "profile": profile,
+            "min_memory": min_memory,
+            "max_devices": max_devices,
+            "expect": expect,
+        }
+        wishes = Wishes(
+            device_memory_limit,
+            rmm_pool_size,
+            rmm_maximum_pool_size,
+            memory_limit,
+            bind,
+            net_devices,
+        )
+        self._selection = select(flags)
+        self._slots = plan(self._selection, wishes)
+        self._rmm = _rmm_options(self._slots, rmm_managed_memory, rmm_allocator_external_lib_list)
+        self._spills = "data" not in options and _can_spill(device_memory_limit)
+        self._uses_ucx = _ucx.is_ucx(protocol)
+        transports.say_warnings([slot.device for slot in self._slots])
+
+        # By worker name. A claim is spare from when it is taken until its worker has a spec.
+        self._claims: dict[str, Claim] = {}
+        self._spare: set[str] = set()
+        self._claims_lock = threading.RLock()
+        self._undo = ExitStack()
+        self._undo.callback(self._release, keep=())
+        count = len(self._slots) if n_workers is None else n_workers
+        self._reserve(count)
+        try:
+            if self._uses_ucx:
+                self._undo.enter_context(dask.config.set(transports.config()))
+            self._launch(count, threads_per_worker, protocol, options)
+        except BaseException:
+            self._undo.close()
+            raise
+
+    @property
+    def slots(self) -> dict[str, Slot]:
+        """What each worker was given, by its name, which is its device's UUID."""
+        return {s.device.uuid: s for s in self._slots if s.device.uuid in self.worker_spec}
+
+    def _launch(
+        self, count: int, threads: int, protocol: str | None, options: dict[str, Any]
+    ) -> None:
+        if machine := text("snapshot_simulated", self._selection.snapshot.handle):
+            _log.warning("migrun: the cluster is on a simulated machine: %s", machine)
+        # Workers import the main script before they get their mask; cuDF must not start CUDA then.
+        os.environ.setdefault("RAPIDS_NO_INITIALIZE", "True")
+        _worker.stop_failing_gpu_monitor()
+        self._worker_class = options.pop("worker_class", None) or Worker
+        nanny = Nanny
+        if isinstance(self._worker_class, type) and issubclass(self._worker_class, Nanny):
+            nanny, self._worker_class = self._worker_class, Worker
+        super().__init__(
+            n_workers=0,
+            threads_per_worker=threads,
+            protocol=protocol,
+            worker_class=nanny,
+            **{**options, "processes": True},
+        )
+        with self._claims_lock:
+            for _ in range(count):
+                self.worker_spec.update(self.new_worker_spec())
+        if not self.called_from_running_loop:
+            try:
+                self.sync(self._correct_state)
+            except BaseException:
+                self.close()
+                raise
+
+    def _reserve(self, count: int) -> None:
+        """Holds `count` devices in all, or takes no more and raises."""
+        if count > len(self._slots):
+            raise NoDeviceError(
+                f"{count} workers were asked for, but there are {len(self._slots)} devices, and "
+                "workers never share one. For more tasks at once, raise threads_per_worker"
+            )
+        taken: dict[str, Claim] = {}
+        obstacles = []
+        with self._claims_lock, ExitStack() as undo:
+            for index, slot in enumerate(self._slots):
+                if len(self._claims) + len(taken) < count and slot.device.uuid not in self._claims:
+                    try:
+                        claim = taken[slot.device.uuid] = Claim(self._selection, [index])
+                        undo.callback(claim.release)
+                    except BusyError as busy:
+                        obstacles.append(str(busy))
+            free = len(self._claims) + len(taken)
+            if free < count:
+                advice = f"Pass n_workers={free}, or wait" if free else "Wait"
+                raise BusyError(
+                    f"{count} workers need {count} devices, but {free} can be had. {advice} for "
+                    "the others:\n  " + "\n  ".join(obstacles)
+                )
+            undo.pop_all()
+            self._claims.update(taken)
+            self._spare.update(taken)
+
+    def _release(self, keep: Iterable[str]) -> None:
+        with self._claims_lock:
+            for name in self._claims.keys() - set(keep):
+                self._claims.pop(name).release()
+                self._spare.discard(name)
+
+    def new_worker_spec(self) -> dict[str, dict[str, Any]]:
+        with self._claims_lock:
+            self._reserve(len(self.worker_spec) + 1)
+            name = next(name for name in self._claims if name not in self.worker_spec)
+            self._spare.discard(name)
+            options = self._worker_options(self._claims[name], self.new_spec["options"])
+            return {name: {**self.new_spec, "options": options}}
+
+    def _worker_options(self, claim: Claim, common: Mapping[str, Any]) -> dict[str, Any]:
+        slot = self._slots[claim.index]
+        options = {
+            **common,
+            "worker_class": partial(_worker.start, self._worker_class, slot.cpus),
+            "env": {**(common.get("env") or {}), **claim.environment},
+            "memory_limit": slot.memory_limit or 0,
+            "resources": {**slot.resources, **(common.get("resources") or {})},
+        }
+        if slot.net_devices:
+            options["env"]["UCX_NET_DEVICES"] = slot.net_devices
+        if self._uses_ucx:
+            options["config"] = {_ucx.CREATE_CONTEXT: True, **(common.get("config") or {})}
+        if self._spills:
+            limits = {
+                "device_memory_limit": slot.device_memory_limit,
+                "memory_limit": slot.memory_limit,
+            }
+            options["data"] = (_worker.spilling_store, limits)
+        if self._rmm:
+            pool = _worker.RMMPool(slot.rmm_pool_size, slot.rmm_maximum_pool_size, *self._rmm)
+            options["plugins"] = (pool, *(common.get("plugins") or ()))
+        return options
+
+    def scale(self, n: int = 0, memory: object = None, cores: int | None = None) -> Any:
+        """Runs `n` workers. Devices are leased as workers come and freed as they go."""
+        if memory is not None:
+            raise InputError("workers differ in memory, so scale by their number")
+        if cores is not None:
+            n = max(n, -(-cores // self._threads_per_worker()))
+        with self._claims_lock:
+            if self.status not in (Status.closing, Status.closed):
+                self._reserve(n)
+            return super().scale(n)
+
+    scale_up = scale
+
+    def adapt(self, *arguments: Any, **options: Any) -> Any:
+        """As for any cluster, up to one worker a device."""
+        options["maximum"] = min(options.get("maximum", len(self._slots)), len(self._slots))
+        return super().adapt(*arguments, **options)
+
+    async def _correct_state_internal(self) -> None:
+        try:
+            await super()._correct_state_internal()
+        finally:
+            with self._claims_lock:
+                self._release(keep={*self.worker_spec, *self.workers, *self._spare})
+
+    async def _close(self) -> None:
+        try:
+            await super()._close()
+        finally:
+            self._undo.close()
+
+
+def _check_options(n_workers: int | None, threads: int, options: Mapping[str, Any]) -> None:
+    for keyword, count in ("n_workers", n_workers), ("threads_per_worker", threads):
+        if count is not None and (isinstance(count, bool) or not hasattr(count, "__index__")):
+            raise TypeError(f"{keyword} takes a whole number, not {count!r}")
+        if count is not None and count < 1:
+            raise InputError(f"{keyword}={count} is too few: give 1 or more")
+    if options.get("processes") is False:
+        raise InputError("processes=False cannot work: each device needs a process of its own")
+    if "devices" in options:
+        raise TypeError("MIGCluster takes its devices as CUDA_VISIBLE_DEVICES=")
+    for keyword in _DASK_CUDA_ONLY:
+        if keyword in options:
+            raise TypeError(
+                f"MIGCluster has no {keyword}. Pass plugins=[...] from dask_cuda.plugins, or start "
+                "dask-cuda's own workers with `migrun each -- dask cuda worker ...`"
+            )
+
+
+def _rmm_options(
+    slots: list[Slot], managed: bool, libraries: str | Iterable[str] | None
+) -> tuple[bool, list[str]] | None:
+    """What RMMPool needs beside its sizes, or None where RMM is not wanted."""
+    names = libraries.split(",") if isinstance(libraries, str) else libraries or ()
+    names = [name.strip() for name in names]
+    for name in names:
+        if name not in _worker.RMMPool.LIBRARIES:
+            raise InputError(
+                f'rmm_allocator_external_lib_list takes "cupy" and "torch", not {name!r}'
+            )
+    if not (managed or names or any(slot.rmm_pool_size for slot in slots)):
+        return None
+    if find_spec("rmm") is None:
+        raise InputError("the rmm_ options need RMM: pip install rmm-cu13, or rmm-cu12")
+    return managed, names
+
+
+def _can_spill(limit: Size) -> bool:
+    if find_spec("dask_cuda") is not None:
+        return True
+    if limit not in ("default", None, 0):
+        warn(
+            "device_memory_limit has no effect without dask-cuda's spilling: pip install dask-cuda"
+        )
+    return False

@@ -1,0 +1,145 @@
+"""What each worker gets, worked out from its own device before anything starts."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Union
+
+from distributed.worker_memory import parse_memory_limit
+
+from .. import _sizes
+from .._errors import InputError, warn
+from .._records import Device, Share
+from .._selection import Selection, Snapshot
+from .._sizes import Size
+
+NetDevices = Union[str, Callable[[Device], str], None]
+
+# The rest is left to the CUDA context and to libraries that allocate outside the pool.
+AUTO_POOL = 0.7
+POOL_ALIGNMENT = 256
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One worker's device and its share of everything. Sizes are bytes; None is no limit."""
+
+    device: Device
+    memory: int | None
+    device_memory_limit: int | None
+    rmm_pool_size: int | None
+    rmm_maximum_pool_size: int | None
+    memory_limit: int | None
+    cpus: tuple[int, ...] | None
+    net_devices: str | None
+
+    @property
+    def resources(self) -> dict[str, int]:
+        """What tasks can ask the scheduler for."""
+        sizes = {"GPU": 1, "GPU_MEMORY": self.memory, "GPU_SMS": self.device.sms}
+        return {name: size for name, size in sizes.items() if size is not None}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The user's settings, which hold for every worker."""
+
+    device_memory_limit: Size
+    rmm_pool_size: Size
+    rmm_maximum_pool_size: Size
+    memory_limit: Size
+    bind: bool
+    net_devices: NetDevices
+
+
+def select(flags: Mapping[str, Any]) -> Selection:
+    """The cluster's devices. Of both kinds it takes the whole GPUs, unless the user chose."""
+    grant = Snapshot().grant()
+    if flags["devices"] is None and flags["kind"] is None:
+        uncounted = {**flags, "max_devices": None, "expect": None}
+        kinds = [device.kind for device in grant.narrow(uncounted).devices()]
+        if len(set(kinds)) > 1:
+            warn(
+                f"there are both whole GPUs ({kinds.count('gpu')}) and MIG slices "
+                f"({kinds.count('mig')}) here. The cluster takes the whole GPUs, so that its "
+                'workers are alike. Pass kind="mig" for the slices, kind="all" for both, or '
+                'kind="gpu" to silence this'
+            )
+            flags = {**flags, "kind": "gpu"}
+    selection = grant.narrow(flags)
+    selection.say_warnings()
+    return selection
+
+
+def plan(selection: Selection, wishes: Wishes) -> list[Slot]:
+    shares = selection.shares(adapters=wishes.net_devices == "auto")
+    slots = [
+        _plan_slot(device, selection.memory_share(index), shares[index], wishes)
+        for index, device in enumerate(selection.devices())
+    ]
+    lacking = [slot.device.id for slot in slots if slot.net_devices is None]
+    if lacking and wishes.net_devices == "auto":
+        warn(
+            f'net_devices="auto" found no RDMA adapter for device {", ".join(lacking)}, so UCX '
+            "will choose. `migrun list --topology` shows what is near each device"
+        )
+    return slots
+
+
+def _plan_slot(device: Device, memory: int | None, share: Share, wishes: Wishes) -> Slot:
+    def fitted(keyword: str, size: Size, read: Callable[..., int | None], unit: int) -> int | None:
+        try:
+            count = read(size, memory, unit)
+        except (ValueError, OverflowError) as error:
+            raise InputError(
+                f'{keyword}={size!r} is not a size such as 0.8, "2 GB" or "auto": {error}'
+            ) from None
+        if count is not None and count < 1:
+            raise InputError(f"{keyword}={size!r} is too small: the least is {unit} bytes")
+        if count is not None and memory is not None and count > memory:
+            raise InputError(
+                f"{keyword}={size!r} is {count:,} bytes, but device {device.id} "
+                f"({device.profile or 'a whole GPU'}) has {memory:,}. Give a part of each device, "
+                f"such as 0.7, or leave out the small ones with min_memory={count}"
+            )
+        return count
+
+    def pool(keyword: str, size: Size, auto: float) -> int | None:
+        return fitted(
+            keyword, auto if size == "auto" else size, _sizes.device_bytes, POOL_ALIGNMENT
+        )
+
+    initial = pool("rmm_pool_size", wishes.rmm_pool_size, AUTO_POOL)
+    maximum = pool("rmm_maximum_pool_size", wishes.rmm_maximum_pool_size, 1.0)
+    if maximum is not None and (initial is None or initial > maximum):
+        raise InputError(
+            f"rmm_maximum_pool_size is {maximum:,} bytes on device {device.id}, and needs an "
+            f"rmm_pool_size no larger than that, not {wishes.rmm_pool_size!r}"
+        )
+    limit = fitted("device_memory_limit", wishes.device_memory_limit, _sizes.device_memory_limit, 1)
+    return Slot(
+        device=device,
+        memory=memory,
+        device_memory_limit=limit,
+        rmm_pool_size=initial,
+        rmm_maximum_pool_size=maximum,
+        memory_limit=_host_memory_limit(wishes.memory_limit, share),
+        cpus=share.cpus if wishes.bind and share.bindable else None,
+        net_devices=_net_devices(wishes.net_devices, device, share),
+    )
+
+
+def _host_memory_limit(wish: Size, share: Share) -> int | None:
+    size = share.host_memory if wish == "auto" else wish
+    return parse_memory_limit(size, nthreads=1, logger=logging.getLogger(__name__))
+
+
+def _net_devices(wish: NetDevices, device: Device, share: Share) -> str | None:
+    if wish == "auto":
+        return share.net_devices
+    value = wish(device) if callable(wish) else wish
+    if value is not None and (not isinstance(value, str) or not value):
+        raise InputError(f'net_devices gave {value!r}, not "auto" or names such as "mlx5_0:1"')
+    return value
