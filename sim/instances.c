@@ -3,8 +3,6 @@
 
 #include "sim/machine.h"
 
-#define MIB (UINT64_C(1) << 20)
-
 enum { IDLE_MIB_PER_SLICE = 6 };
 
 static uint32_t span(unsigned start, unsigned size)
@@ -67,7 +65,7 @@ struct sim_instance *sim_gpu_add_instance(struct sim_gpu *gpu, const struct mode
 			.id = id,
 			.start = start,
 			.profile = *profile,
-			.used_bytes = MIB * IDLE_MIB_PER_SLICE * profile->slices,
+			.used_bytes = SIM_MIB * IDLE_MIB_PER_SLICE * profile->slices,
 		};
 		if (gpu->mig != SIM_MIG_ON)
 			gpu->mig = gpu->mig_pending = SIM_MIG_ON;

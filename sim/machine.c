@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MIB (UINT64_C(1) << 20)
-
 /* Measured on an H100, and used for every model. */
 enum { RESERVED_MIB = 480, SUBSYSTEM_ID = 0x16C110DE };
 
@@ -108,9 +106,9 @@ static void describe_model(const struct sim_machine *machine, struct sim_gpu *gp
 	gpu->pci.device_id = model->pci_ids[0];
 	gpu->pci.subsystem_id = SUBSYSTEM_ID;
 	gpu->architecture = model->architecture;
-	gpu->memory_bytes = reported_mib(machine, model, model->memory_mib) * MIB;
+	gpu->memory_bytes = reported_mib(machine, model, model->memory_mib) * SIM_MIB;
 	/* Before R510 the total left the driver's share out. */
-	gpu->reserved_bytes = sim_driver_since(machine, 510, 0) ? RESERVED_MIB * MIB : 0;
+	gpu->reserved_bytes = sim_driver_since(machine, 510, 0) ? RESERVED_MIB * SIM_MIB : 0;
 	gpu->sms = model->sms;
 	gpu->nvlink = !strstr(name, "PCIe") && !strstr(name, "RTX") && !strstr(name, "A30");
 	gpu->mig = gpu->mig_pending = model->slots ? SIM_MIG_OFF : SIM_MIG_UNSUPPORTED;

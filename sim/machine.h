@@ -22,6 +22,7 @@ enum {
 	SIM_ANY = -1, /* an id or a place that the simulator is to choose */
 };
 
+#define SIM_MIB (UINT64_C(1) << 20)
 #define SIM_DEFAULT_DRIVER "580.178.04"
 
 /* Bits of the `unknown` and `assumed` fields. The driver refuses a query for an unknown fact. It
@@ -146,6 +147,11 @@ struct sim_slice *sim_gpu_add_slice(struct sim_gpu *gpu, const struct sim_instan
 bool sim_gpu_arrange(struct sim_gpu *gpu);
 
 /* The rest is for the simulated driver. */
+
+static inline bool sim_slice_visible(const struct sim_slice *slice)
+{
+	return slice->present && !slice->lost && !slice->device.outside;
+}
 
 /* The placement slots that the card's placed instances take, a bit each. */
 uint32_t sim_gpu_taken_slots(const struct sim_gpu *gpu);
