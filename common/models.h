@@ -1,11 +1,8 @@
 /* What is published about each model of card. Used where the driver withholds an answer (a
  * container refuses the parent's memory and its profiles), and as the simulator's hardware. */
-#ifndef MIGRUN_COMMON_MODELS_H
-#define MIGRUN_COMMON_MODELS_H
+#pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "common/base.h"
 
 enum {
 	MODEL_MAX_PCI_IDS = 4,
@@ -87,5 +84,3 @@ size_t model_compute_profiles(const struct model_profile *profile,
 
 /* How many of the profile's compute slices a slice with that many SMs has. */
 unsigned model_compute_slices(const struct model_profile *profile, unsigned sms);
-
-#endif

@@ -21,7 +21,7 @@ static bool scan_calls(const char **text, struct sim_call_fault *fault)
 {
 	unsigned nth;
 
-	if (!scan_number(text, &nth) || nth == 0)
+	if (!scan_unsigned(text, &nth) || nth == 0)
 		return false;
 	fault->first = nth;
 	if (!scan_word(text, "+"))
@@ -49,7 +49,7 @@ bool sim_call_fault_parse(const char *text, size_t length, struct sim_call_fault
 	} else if (!scan_calls(&text, fault)) {
 		return false;
 	}
-	if (fault->kind == SIM_FAULT_FAIL && scan_word(&text, "=") && !scan_number(&text, &code))
+	if (fault->kind == SIM_FAULT_FAIL && scan_word(&text, "=") && !scan_unsigned(&text, &code))
 		return false;
 	fault->code = (int)code;
 	return text == end && code != 0;

@@ -1,10 +1,7 @@
 /* Faults that strike at a call into the driver. */
-#ifndef MIGRUN_SIM_FAULTS_H
-#define MIGRUN_SIM_FAULTS_H
+#pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "common/base.h"
 
 enum { SIM_MAX_CALL_FAULTS = 16, SIM_UNKNOWN_ERROR = 999 /* in both NVML and CUDA */ };
 
@@ -29,5 +26,3 @@ bool sim_call_fault_parse(const char *text, size_t length, struct sim_call_fault
 /* Counts a call, and returns the first fault that strikes it, or NULL. */
 const struct sim_call_fault *sim_call_faults_count(struct sim_call_faults *faults,
 						   const char *function);
-
-#endif

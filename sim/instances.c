@@ -20,6 +20,14 @@ uint32_t sim_free_starts(uint32_t starts, unsigned size, uint32_t taken)
 	return starts;
 }
 
+unsigned sim_count_places(uint32_t starts, unsigned size, uint32_t taken)
+{
+    unsigned count = 0;
+    for (; size && (starts = sim_free_starts(starts, size, taken)); count++)
+        taken |= span((unsigned)__builtin_ctz(starts), size);
+    return count;
+}
+
 uint32_t sim_gpu_taken_slots(const struct sim_gpu *gpu)
 {
 	uint32_t taken = 0;
@@ -42,18 +50,18 @@ unsigned sim_gpu_count_instances(const struct sim_gpu *gpu, unsigned profile_id)
 	return count;
 }
 
-static bool instance_id_taken(const struct sim_gpu *gpu, int id)
+struct sim_instance *sim_gpu_find_instance(struct sim_gpu *gpu, int id)
 {
 	for (unsigned i = 0; i < SIM_MAX_INSTANCES; i++)
 		if (gpu->instances[i].present && gpu->instances[i].id == id)
-			return true;
-	return false;
+			return &gpu->instances[i];
+	return NULL;
 }
 
 struct sim_instance *sim_gpu_add_instance(struct sim_gpu *gpu, const struct model_profile *profile,
 					  int id, int start)
 {
-	if (id != SIM_ANY && (id < 0 || id > SIM_MAX_GPU_INSTANCE_ID || instance_id_taken(gpu, id)))
+	if (id != SIM_ANY && (id < 0 || id > SIM_MAX_GPU_INSTANCE_ID || sim_gpu_find_instance(gpu, id)))
 		return NULL;
 	for (unsigned i = 0; i < SIM_MAX_INSTANCES; i++) {
 		struct sim_instance *instance = &gpu->instances[i];
@@ -65,7 +73,7 @@ struct sim_instance *sim_gpu_add_instance(struct sim_gpu *gpu, const struct mode
 			.id = id,
 			.start = start,
 			.profile = *profile,
-			.used_bytes = SIM_MIB * IDLE_MIB_PER_SLICE * profile->slices,
+			.used_bytes = MIB * IDLE_MIB_PER_SLICE * profile->slices,
 		};
 		if (gpu->mig != SIM_MIG_ON)
 			gpu->mig = gpu->mig_pending = SIM_MIG_ON;
@@ -102,7 +110,7 @@ static bool place_the_rest(struct sim_gpu *gpu)
 	while (starts) {
 		/* A 3g at the far end covers the slot without compute, and so wastes nothing. */
 		instance->start =
-			profile->slices == 3 ? 31 - __builtin_clz(starts) : __builtin_ctz(starts);
+			profile->slices == 3 ? sim_last_start(starts) : __builtin_ctz(starts);
 		if (place_the_rest(gpu))
 			return true;
 		starts &= ~(UINT32_C(1) << instance->start);
@@ -127,8 +135,7 @@ static bool given_places_hold(const struct sim_gpu *gpu)
 			return false;
 		if (instance->start == SIM_ANY)
 			continue;
-		if (start >= MODEL_MAX_SLOTS ||
-		    !(sim_free_starts(profile->starts, profile->size, taken) >> start & 1))
+		if (!(sim_free_starts(profile->starts, profile->size, taken) & sim_start_bit(start)))
 			return false;
 		taken |= span(start, profile->size);
 	}
@@ -136,7 +143,7 @@ static bool given_places_hold(const struct sim_gpu *gpu)
 }
 
 /* Ids number a binary tree: 0 is the card, 1 and 2 are its halves, 3 to 6 its quarters. */
-static int id_for_place(const struct sim_gpu *gpu, const struct sim_instance *instance)
+static int id_for_place(struct sim_gpu *gpu, const struct sim_instance *instance)
 {
 	unsigned size = instance->profile.size;
 	unsigned slots = size;
@@ -147,7 +154,7 @@ static int id_for_place(const struct sim_gpu *gpu, const struct sim_instance *in
 			slots = gpu->profiles[i].size;
 	if (size)
 		id = slots / size - 1 + (unsigned)instance->start / size;
-	while (instance_id_taken(gpu, (int)(id % (SIM_MAX_GPU_INSTANCE_ID + 1))))
+	while (sim_gpu_find_instance(gpu, (int)(id % (SIM_MAX_GPU_INSTANCE_ID + 1))))
 		id++;
 	return (int)(id % (SIM_MAX_GPU_INSTANCE_ID + 1));
 }
@@ -165,10 +172,18 @@ bool sim_gpu_arrange(struct sim_gpu *gpu)
 	return true;
 }
 
-static bool is_part_of(const struct sim_gpu *gpu, const struct sim_slice *slice,
+bool sim_slice_is_part_of(const struct sim_gpu *gpu, const struct sim_slice *slice,
 		       const struct sim_instance *instance)
 {
 	return slice->present && slice->instance == (unsigned)(instance - gpu->instances);
+}
+
+struct sim_slice *sim_gpu_find_slice(struct sim_gpu *gpu, const struct sim_instance *instance, int id)
+{
+    for (unsigned i = 0; i < SIM_MAX_SLICES; i++)
+        if (sim_slice_is_part_of(gpu, &gpu->slices[i], instance) && gpu->slices[i].id == id)
+            return &gpu->slices[i];
+    return NULL;
 }
 
 uint32_t sim_instance_taken_slices(const struct sim_gpu *gpu, const struct sim_instance *instance)
@@ -176,7 +191,7 @@ uint32_t sim_instance_taken_slices(const struct sim_gpu *gpu, const struct sim_i
 	uint32_t taken = 0;
 
 	for (unsigned i = 0; i < SIM_MAX_SLICES; i++)
-		if (is_part_of(gpu, &gpu->slices[i], instance))
+		if (sim_slice_is_part_of(gpu, &gpu->slices[i], instance))
 			taken |= span(gpu->slices[i].start, gpu->slices[i].profile.slices);
 	return taken;
 }
@@ -227,7 +242,7 @@ struct sim_slice *sim_gpu_add_slice(struct sim_gpu *gpu, const struct sim_instan
 		compute_slices = instance->profile.slices;
 	for (unsigned i = 0; i < SIM_MAX_SLICES; i++) {
 		indices |= (uint32_t)gpu->slices[i].present << i;
-		if (is_part_of(gpu, &gpu->slices[i], instance))
+		if (sim_slice_is_part_of(gpu, &gpu->slices[i], instance))
 			ids |= span((unsigned)gpu->slices[i].id, 1);
 	}
 	id = choose_number(id, ids, SIM_MAX_COMPUTE_INSTANCE_ID + 1);

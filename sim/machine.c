@@ -1,6 +1,8 @@
 /* Cards, as a given driver shows them. */
 #include "sim/machine.h"
 
+#include "sim/scan.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +36,7 @@ void sim_machine_init(struct sim_machine *machine, const char *driver)
 	memset(machine, 0, sizeof(*machine));
 	snprintf(machine->driver, sizeof(machine->driver), "%s",
 		 driver ? driver : SIM_DEFAULT_DRIVER);
-	for (size_t i = 0; i < sizeof(cuda_versions) / sizeof(cuda_versions[0]); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(cuda_versions); i++)
 		if (i == 0 || sim_driver_since(machine, cuda_versions[i].driver, 0))
 			machine->cuda_version = cuda_versions[i].cuda;
 }
@@ -51,7 +53,7 @@ bool sim_driver_since(const struct sim_machine *machine, unsigned major, unsigne
 static unsigned reported_mib(const struct sim_machine *machine, const struct model *model,
 			     unsigned mib)
 {
-	for (size_t i = 0; i < sizeof(resizes) / sizeof(resizes[0]); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(resizes); i++) {
 		const struct resize *resize = &resizes[i];
 
 		if (resize->table_mib == mib && strcmp(resize->key, model->key) == 0 &&
@@ -62,14 +64,16 @@ static unsigned reported_mib(const struct sim_machine *machine, const struct mod
 	return mib;
 }
 
-/* The first driver branch that has a profile enum. */
-static unsigned first_driver(unsigned nvml_enum)
+bool sim_driver_has_profile_enum(const struct sim_machine *machine, unsigned nvml_enum)
 {
-	if (nvml_enum <= 6)
-		return 450;
-	if (nvml_enum == 7)
-		return 470;
-	return nvml_enum <= 9 ? 525 : 570;
+    static const struct {
+        unsigned driver, enums;
+    } known[] = {{0, 7}, {470, 8}, {525, 10}, {570, 17}, {610, 18}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+        if (nvml_enum < known[i].enums)
+            return sim_driver_since(machine, known[i].driver, 0);
+    return false;
 }
 
 /* FNV-1a, then the finaliser of SplitMix64, so that near seeds give unlike UUIDs. */
@@ -100,22 +104,22 @@ static void describe_model(const struct sim_machine *machine, struct sim_gpu *gp
 {
 	const char *name = model->name;
 
-	if (!sim_driver_since(machine, 465, 0) && strncmp(name, "NVIDIA ", strlen("NVIDIA ")) == 0)
+	if (!sim_driver_since(machine, 465, 0) && starts_with(name, "NVIDIA "))
 		name += strlen("NVIDIA ");
 	snprintf(gpu->name, sizeof(gpu->name), "%s", name);
 	gpu->pci.device_id = model->pci_ids[0];
 	gpu->pci.subsystem_id = SUBSYSTEM_ID;
 	gpu->architecture = model->architecture;
-	gpu->memory_bytes = reported_mib(machine, model, model->memory_mib) * SIM_MIB;
+	gpu->memory_bytes = reported_mib(machine, model, model->memory_mib) * MIB;
 	/* Before R510 the total left the driver's share out. */
-	gpu->reserved_bytes = sim_driver_since(machine, 510, 0) ? RESERVED_MIB * SIM_MIB : 0;
+	gpu->reserved_bytes = sim_driver_since(machine, 510, 0) ? RESERVED_MIB * MIB : 0;
 	gpu->sms = model->sms;
 	gpu->nvlink = !strstr(name, "PCIe") && !strstr(name, "RTX") && !strstr(name, "A30");
 	gpu->mig = gpu->mig_pending = model->slots ? SIM_MIG_OFF : SIM_MIG_UNSUPPORTED;
 	for (size_t i = 0; i < model->profile_count; i++) {
 		struct model_profile profile = model->profiles[i];
 
-		if (!sim_driver_since(machine, first_driver(profile.nvml_enum), 0))
+		if (!sim_driver_has_profile_enum(machine, profile.nvml_enum))
 			continue;
 		profile.memory_mib = reported_mib(machine, model, profile.memory_mib);
 		gpu->profiles[gpu->profile_count++] = profile;
@@ -174,4 +178,47 @@ void sim_compute_profile_name(const struct sim_instance *instance, unsigned comp
 		snprintf(out, SIM_TEXT_SIZE, "%s", instance->profile.name);
 	else
 		snprintf(out, SIM_TEXT_SIZE, "%uc.%s", compute_slices, instance->profile.name);
+}
+
+int sim_compute_capability(const struct sim_gpu *gpu)
+{
+    switch (gpu->architecture) {
+    case MODEL_ARCH_VOLTA:
+        return 7;
+    case MODEL_ARCH_AMPERE:
+        return 8;
+    case MODEL_ARCH_HOPPER:
+        return 9;
+    case MODEL_ARCH_BLACKWELL:
+        return strstr(gpu->name, "RTX") ? 12 : 10;
+    default:
+        return 0;
+    }
+}
+
+bool sim_pci_scan(const char **text, struct sim_pci *pci)
+{
+    unsigned parts[3];
+    unsigned count = 0;
+    do {
+        size_t digits = strspn(*text, "0123456789abcdefABCDEF");
+        if (digits == 0 || digits > 8 || count == ARRAY_SIZE(parts))
+            return false;
+        parts[count++] = (unsigned)strtoul(*text, NULL, 16);
+        *text += digits;
+    } while (scan_word(text, ":"));
+    if (count < 2)
+        return false;
+    scan_word(text, ".0");
+    pci->domain = count == 3 ? parts[0] : 0;
+    pci->bus = parts[count - 2];
+    pci->device = parts[count - 1];
+    return pci->bus <= 0xff && pci->device <= 0x1f;
+}
+
+int sim_pci_compare(const struct sim_pci *a, const struct sim_pci *b)
+{
+    uint64_t first = (uint64_t)a->domain << 32 | a->bus << 16 | a->device;
+    uint64_t second = (uint64_t)b->domain << 32 | b->bus << 16 | b->device;
+    return (first > second) - (first < second);
 }

@@ -4,25 +4,21 @@
  * To build one: sim_machine_init; then for each card sim_machine_add_gpu, sim_gpu_add_instance,
  * sim_gpu_add_slice and last sim_gpu_arrange. Each fills in plausible values, which the caller may
  * then overwrite. */
-#ifndef MIGRUN_SIM_MACHINE_H
-#define MIGRUN_SIM_MACHINE_H
-
-#include <stdbool.h>
-#include <stdint.h>
+#pragma once
 
 #include "common/models.h"
 
 enum {
-	SIM_MAX_GPUS = 64,
+	SIM_MAX_GPUS = LIMIT_GPUS,
 	SIM_MAX_GPU_INSTANCE_ID = 14,
 	SIM_MAX_COMPUTE_INSTANCE_ID = 7,
 	SIM_MAX_INSTANCES = 8, /* GPU instances on one card */
 	SIM_MAX_SLICES = 8,    /* MIG indices on one card */
+	SIM_MAX_CPUS = 1024,
 	SIM_TEXT_SIZE = 96,
 	SIM_ANY = -1, /* an id or a place that the simulator is to choose */
 };
 
-#define SIM_MIB (UINT64_C(1) << 20)
 #define SIM_DEFAULT_DRIVER "580.178.04"
 
 /* Bits of the `unknown` and `assumed` fields. The driver refuses a query for an unknown fact. It
@@ -98,7 +94,7 @@ struct sim_gpu {
 	uint64_t reserved_bytes; /* the driver's own; nvmlDeviceGetMemoryInfo counts it as used */
 	uint64_t used_bytes;     /* with MIG off and no process on it */
 	unsigned sms;
-	uint64_t cpus[16]; /* near CPUs, a bit each; none set: all of the host's */
+	uint64_t cpus[SIM_MAX_CPUS / 64]; /* near CPUs, a bit each; none set: all of the host's */
 	unsigned numa_node;
 	bool nvlink;
 	enum sim_mig_mode mig, mig_pending;
@@ -153,6 +149,21 @@ static inline bool sim_slice_visible(const struct sim_slice *slice)
 	return slice->present && !slice->lost && !slice->device.outside;
 }
 
+bool sim_driver_has_profile_enum(const struct sim_machine *machine, unsigned nvml_enum);
+
+/* CUDA's major version for the card; 0 if unknown. */
+int sim_compute_capability(const struct sim_gpu *gpu);
+
+/* Steps over a PCI address, such as 0000:1b:00.0, with or without its domain. */
+bool sim_pci_scan(const char **text, struct sim_pci *pci);
+int sim_pci_compare(const struct sim_pci *a, const struct sim_pci *b);
+
+/* By id; NULL if there is none. */
+struct sim_instance *sim_gpu_find_instance(struct sim_gpu *gpu, int id);
+struct sim_slice *sim_gpu_find_slice(struct sim_gpu *gpu, const struct sim_instance *instance, int id);
+
+bool sim_slice_is_part_of(const struct sim_gpu *gpu, const struct sim_slice *slice, const struct sim_instance *instance);
+
 /* The placement slots that the card's placed instances take, a bit each. */
 uint32_t sim_gpu_taken_slots(const struct sim_gpu *gpu);
 
@@ -165,6 +176,19 @@ uint32_t sim_compute_starts(const struct sim_instance *instance, unsigned comput
 /* Of `starts`, those where `size` slots are free. */
 uint32_t sim_free_starts(uint32_t starts, unsigned size, uint32_t taken);
 
+/* How many more of that size fit side by side. */
+unsigned sim_count_places(uint32_t starts, unsigned size, uint32_t taken);
+
+static inline uint32_t sim_start_bit(unsigned start)
+{
+    return start < MODEL_MAX_SLOTS ? UINT32_C(1) << start : 0;
+}
+
+static inline int sim_last_start(uint32_t starts)
+{
+    return MODEL_MAX_SLOTS - 1 - __builtin_clz(starts);
+}
+
 unsigned sim_gpu_count_instances(const struct sim_gpu *gpu, unsigned profile_id);
 
 void sim_slice_uuid(const struct sim_machine *machine, const struct sim_gpu *gpu,
@@ -173,5 +197,3 @@ void sim_slice_uuid(const struct sim_machine *machine, const struct sim_gpu *gpu
 /* "1g.10gb", or "1c.3g.40gb" for a part of an instance. */
 void sim_compute_profile_name(const struct sim_instance *instance, unsigned compute_slices,
 			      char out[SIM_TEXT_SIZE]);
-
-#endif

@@ -1,31 +1,24 @@
 /* Two steps that every small grammar of the simulator is made of. */
-#ifndef MIGRUN_SIM_SCAN_H
-#define MIGRUN_SIM_SCAN_H
+#pragma once
 
-#include <stdbool.h>
-#include <string.h>
+#include "common/base.h"
+#include "common/units.h"
 
 /* Steps over `word` if the text starts with it. */
 static inline bool scan_word(const char **text, const char *word)
 {
-	size_t length = strlen(word);
-
-	if (strncmp(*text, word, length) != 0)
-		return false;
-	*text += length;
-	return true;
+    if (!starts_with(*text, word))
+        return false;
+    *text += strlen(word);
+    return true;
 }
 
-/* Steps over a decimal number of at most nine digits. */
-static inline bool scan_number(const char **text, unsigned *number)
+/* Steps over a decimal number that fits an int too. */
+static inline bool scan_unsigned(const char **text, unsigned *number)
 {
-	size_t digits = strspn(*text, "0123456789");
-
-	if (digits == 0 || digits > 9)
-		return false;
-	for (*number = 0; digits > 0; digits--)
-		*number = *number * 10 + (unsigned)(*(*text)++ - '0');
-	return true;
+    uint64_t value;
+    if (!scan_number(text, INT32_MAX, &value))
+        return false;
+    *number = (unsigned)value;
+    return true;
 }
-
-#endif

@@ -240,7 +240,7 @@ static bool shares_memory(const struct sim_gpu *card, int slice, int other)
 	       card->slices[other].instance == card->slices[slice].instance;
 }
 
-uint64_t sim_memory_used(const struct sim_state *state, unsigned gpu, int slice)
+static uint64_t memory_used(const struct sim_state *state, unsigned gpu, int slice)
 {
 	const struct sim_gpu *card = &state->machine.gpus[gpu];
 	uint64_t used = 0;
@@ -262,4 +262,28 @@ uint64_t sim_memory_used(const struct sim_state *state, unsigned gpu, int slice)
 			used += process->bytes;
 	}
 	return used;
+}
+
+struct sim_memory sim_memory_of(const struct sim_state *state, unsigned gpu, int slice)
+{
+    const struct sim_gpu *card = &state->machine.gpus[gpu];
+    struct sim_memory memory = {card->memory_bytes, card->reserved_bytes, memory_used(state, gpu, slice)};
+    if (slice != SIM_WHOLE_GPU) {
+        memory.total = card->instances[card->slices[slice].instance].profile.memory_mib * MIB;
+        memory.reserved = 0;
+    }
+    if (memory.total > memory.reserved + memory.used)
+        memory.free = memory.total - memory.reserved - memory.used;
+    return memory;
+}
+
+void sim_device_name(const struct sim_state *state, const struct sim_gpu *gpu, const struct sim_slice *slice, char out[SIM_TEXT_SIZE])
+{
+    char profile[SIM_TEXT_SIZE];
+    if (!slice || state->conditions.unnamed || slice->device.unknown & SIM_FACT_NAME) {
+        snprintf(out, SIM_TEXT_SIZE, "%s", gpu->name);
+        return;
+    }
+    sim_compute_profile_name(&gpu->instances[slice->instance], slice->profile.slices, profile);
+    snprintf(out, SIM_TEXT_SIZE, "%s MIG %s", gpu->name, profile);
 }

@@ -6,8 +6,7 @@
  *
  * Like instances on a real card, it is not meant to outlast an upgrade: a file of another layout is
  * refused. */
-#ifndef MIGRUN_SIM_STATE_H
-#define MIGRUN_SIM_STATE_H
+#pragma once
 
 #include <limits.h>
 #include <pthread.h>
@@ -77,7 +76,12 @@ void sim_processes_reap(const struct sim_link *link);
 /* Whether a process runs on that slice; with SIM_WHOLE_GPU, anywhere on the card. */
 bool sim_device_busy(const struct sim_state *state, unsigned gpu, int slice);
 
-/* Memory in use on the whole card, or in the GPU instance of that slice. */
-uint64_t sim_memory_used(const struct sim_state *state, unsigned gpu, int slice);
+struct sim_memory {
+    uint64_t total, reserved, used, free;
+};
 
-#endif
+/* The memory of the whole card, or of that slice's GPU instance. */
+struct sim_memory sim_memory_of(const struct sim_state *state, unsigned gpu, int slice);
+
+/* The name of a card (with a NULL slice) or a slice. */
+void sim_device_name(const struct sim_state *state, const struct sim_gpu *gpu, const struct sim_slice *slice, char out[SIM_TEXT_SIZE]);

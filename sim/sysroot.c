@@ -32,7 +32,7 @@ struct path {
 	char text[160];
 };
 
-__attribute__((format(printf, 1, 2))) static struct path path_of(const char *format, ...)
+PRINTF_LIKE(1) static struct path path_of(const char *format, ...)
 {
 	struct path path;
 	va_list arguments;
@@ -194,9 +194,11 @@ static void update_gpu(struct tree *tree, const struct sim_state *state, const s
 /* The kernel lists every capability that could exist, not those that do. */
 static void write_minors(FILE *file, const struct sim_machine *machine)
 {
-	unsigned gpus = machine->gpu_count > GPUS_IN_MINORS_TABLE ? SIM_MAX_GPUS
-								  : GPUS_IN_MINORS_TABLE;
+	unsigned gpus = GPUS_IN_MINORS_TABLE;
 
+	for (unsigned i = 0; i < machine->gpu_count; i++)
+		if (machine->gpus[i].minor >= GPUS_IN_MINORS_TABLE)
+			gpus = SIM_MAX_GPUS;
 	fprintf(file, "config %d\nmonitor %d\n", CONFIG_MINOR, MONITOR_MINOR);
 	for (unsigned gpu = 0; gpu < gpus; gpu++) {
 		for (unsigned id = 0; id <= SIM_MAX_GPU_INSTANCE_ID; id++) {

@@ -1,6 +1,5 @@
 /* The files that a driver keeps under /proc and /dev, as plain files in the machine's folder. */
-#ifndef MIGRUN_SIM_SYSROOT_H
-#define MIGRUN_SIM_SYSROOT_H
+#pragma once
 
 #include "sim/state.h"
 
@@ -10,5 +9,3 @@
  * and does is left alone, so a test may put a real device node in its place. Returns 0, or the
  * errno of the first file that could not be made. */
 int sim_sysroot_update(const struct sim_link *link);
-
-#endif

@@ -1,6 +1,5 @@
 /* The way into the machine for each call of either library. */
-#ifndef MIGRUN_SIM_DRIVER_ENTRY_H
-#define MIGRUN_SIM_DRIVER_ENTRY_H
+#pragma once
 
 #include "sim/state.h"
 
@@ -10,5 +9,3 @@ const struct sim_link *driver_link(void);
 /* Takes the machine's lock, traces the call and lets the faults strike it. Returns 0, or the code
  * that the call must fail with. The lock is held either way. */
 int driver_enter(const struct sim_link *link, const char *function);
-
-#endif

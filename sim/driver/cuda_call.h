@@ -1,0 +1,25 @@
+/* What every CUDA function starts with. The machine's lock also guards this library's own data. */
+#pragma once
+
+#include "sim/driver/cuda_api.h"
+#include "sim/state.h"
+
+struct cuda_call {
+    CUresult error; /* if set, the function returns it at once */
+    const struct sim_link *link;
+    /* After cuda_call_select. */
+    unsigned gpu_number;
+    int slice_number; /* or SIM_WHOLE_GPU */
+    const struct sim_gpu *gpu;
+    const struct sim_slice *slice;
+};
+
+/* Declares a call that gives up the machine's lock however its function returns. */
+#define CUDA_CALL __attribute__((cleanup(cuda_call_end))) struct cuda_call
+
+void cuda_call_end(struct cuda_call *call);
+
+/* `valid` says whether the arguments are. */
+struct cuda_call cuda_call_begin(const char *function, bool valid);
+/* Finds the device, unless the call has failed already. Returns the call's error. */
+CUresult cuda_call_select(struct cuda_call *call, CUdevice device);

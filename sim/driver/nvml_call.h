@@ -1,0 +1,62 @@
+/* What every NVML function starts with: the lock, the faults, and its handle checked and resolved. */
+#pragma once
+
+#include "sim/driver/nvml_api.h"
+#include "sim/state.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+#define X(name, parameters) EXPORTED nvmlReturn_t name parameters;
+NVML_READING_FUNCTIONS(X)
+NVML_CHANGING_FUNCTIONS(X)
+NVML_FURTHER_FUNCTIONS(X)
+#undef X
+
+struct call {
+    nvmlReturn_t error; /* if set, the function returns it at once */
+    const struct sim_link *link;
+    struct sim_state *state;
+    /* What the handle stands for, as far down as it goes. */
+    struct sim_gpu *gpu;
+    struct sim_instance *instance;
+    struct sim_slice *slice;
+};
+
+/* Declares a call that gives up the machine's lock however its function returns. */
+#define CALL __attribute__((cleanup(call_end))) struct call
+
+void call_end(struct call *call);
+
+/* How many nvmlInit calls are not yet shut down; guarded by the machine's lock. */
+extern unsigned nvml_users;
+
+/* `valid` says whether the other arguments are. */
+struct call call_uninitialised(const char *function);
+struct call call_on_system(const char *function, bool valid);
+struct call call_on_device(const char *function, nvmlDevice_t handle, bool valid);
+struct call call_on_gpu(const char *function, nvmlDevice_t handle, bool valid);
+struct call call_on_slice(const char *function, nvmlDevice_t handle, bool valid);
+struct call call_on_instance(const char *function, nvmlGpuInstance_t handle, bool valid);
+struct call call_on_compute(const char *function, nvmlComputeInstance_t handle, bool valid);
+
+/* A handle stands for ids, so it goes stale with its instance and may come to mean another. */
+nvmlDevice_t gpu_handle(const struct call *call);
+nvmlDevice_t slice_handle(const struct call *call);
+nvmlGpuInstance_t instance_handle(const struct call *call);
+nvmlComputeInstance_t compute_handle(const struct call *call);
+
+void call_select_slice(struct call *call, struct sim_slice *slice);
+unsigned call_gpu_number(const struct call *call);
+/* The slice's place in its card, or SIM_WHOLE_GPU. */
+int call_slice_number(const struct call *call);
+
+nvmlReturn_t gpu_health_error(const struct sim_gpu *gpu);
+/* Whether the machine's source left that fact about the device open. */
+bool call_lacks(const struct call *call, enum sim_fact fact);
+/* Whether this is a card in MIG mode, seen from a container. */
+bool call_on_refusing_parent(const struct call *call);
+/* Whether the caller may list and change instances. */
+bool call_is_privileged(const struct call *call);
+
+nvmlReturn_t give_text(char *out, unsigned size, const char *text);
+void give_pci(const struct sim_gpu *gpu, nvmlPciInfo_t *out);
