@@ -280,7 +280,9 @@ struct sim_memory sim_memory_of(const struct sim_state *state, unsigned gpu, int
 void sim_device_name(const struct sim_state *state, const struct sim_gpu *gpu, const struct sim_slice *slice, char out[SIM_TEXT_SIZE])
 {
     char profile[SIM_TEXT_SIZE];
-    if (!slice || state->conditions.unnamed || slice->device.unknown & SIM_FACT_NAME) {
+    /* Which driver first put the profile in the name is not published; R470 is a guess. */
+    bool unnamed = state->conditions.unnamed || !sim_driver_since(&state->machine, 470, 0);
+    if (!slice || unnamed || slice->device.unknown & SIM_FACT_NAME) {
         snprintf(out, SIM_TEXT_SIZE, "%s", gpu->name);
         return;
     }

@@ -1,0 +1,242 @@
+/* migrun sim: makes or joins a simulated machine, and runs a command on it. */
+#include "cli/alloc.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/sim/changes.h"
+#include "cli/sim/folder.h"
+#include "cli/sim/presets.h"
+#include "common/error.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum caller { CALLER_AS_BEFORE = -1, CALLER_ADMIN, CALLER_USER };
+
+struct sim_settings {
+    struct description description;
+    const char *container;
+    struct text_list faults;
+    enum caller caller;
+    const char *state;
+    bool reboot, list, json;
+};
+
+/* A machine that is not running yet, or a copy of one while it is being changed. */
+struct draft {
+    struct sim_machine machine;
+    struct sim_conditions conditions;
+    char *topology_xml;
+};
+
+static migrun_status apply_changes(const struct sim_settings *settings, struct draft *draft, migrun_error *error)
+{
+    migrun_status status = MIGRUN_OK;
+    if (settings->reboot)
+        machine_reboot(&draft->machine);
+    if (settings->caller != CALLER_AS_BEFORE)
+        draft->conditions.unprivileged = settings->caller == CALLER_USER;
+    if (settings->container)
+        status = machine_set_container(&draft->machine, settings->container, error);
+    for (size_t i = 0; status == MIGRUN_OK && i < settings->faults.count; i++)
+        status = machine_add_fault(&draft->machine, &draft->conditions, settings->faults.items[i], error);
+    return status;
+}
+
+static migrun_status draft_preset(const struct preset *preset, struct description description, struct draft *draft, migrun_error *error)
+{
+    description.cards = preset->description.cards;
+    if (!description.driver)
+        description.driver = preset->description.driver;
+    if (!description.minors)
+        description.minors = preset->description.minors;
+    migrun_status status = machine_from_description(&description, &draft->machine, error);
+    snprintf(draft->machine.origin, sizeof(draft->machine.origin), "%s", preset->name);
+    if (status == MIGRUN_OK && preset->container)
+        status = machine_set_container(&draft->machine, preset->container, error);
+    if (status == MIGRUN_OK && preset->fault)
+        status = machine_add_fault(&draft->machine, &draft->conditions, preset->fault, error);
+    return status;
+}
+
+static migrun_status draft_machine(const char *words, struct description description, struct draft *draft, migrun_error *error)
+{
+    const struct preset *preset = preset_find(words);
+    if (preset)
+        return draft_preset(preset, description, draft, error);
+    description.cards = words;
+    return machine_from_description(&description, &draft->machine, error);
+}
+
+static migrun_status create(const struct sim_settings *settings, const char *words, struct sim_link *link, migrun_error *error)
+{
+    struct draft *draft = xcalloc(1, sizeof(*draft));
+    char temporary[PATH_MAX];
+
+    migrun_status status = draft_machine(words, settings->description, draft, error);
+    if (status == MIGRUN_OK)
+        status = apply_changes(settings, draft, error);
+    if (status == MIGRUN_OK && !settings->state)
+        status = folder_make_temporary(temporary, error);
+    if (status == MIGRUN_OK)
+        status = folder_create(settings->state ? settings->state : temporary, &draft->machine, &draft->conditions, draft->topology_xml, link, error);
+    free(draft->topology_xml);
+    free(draft);
+    return status;
+}
+
+/* All of the changes or none. */
+static migrun_status join(const struct sim_settings *settings, struct sim_link *link, migrun_error *error)
+{
+    migrun_status status = folder_open(settings->state, link, error);
+    if (status != MIGRUN_OK)
+        return status;
+    struct sim_state *state = link->state;
+    struct draft *draft = xcalloc(1, sizeof(*draft));
+
+    sim_state_lock(link);
+    sim_processes_reap(link);
+    draft->machine = state->machine;
+    draft->conditions = state->conditions;
+    if (settings->reboot && state->process_count)
+        status = fail(error, MIGRUN_ERR_INPUT, "process %u still uses a device; end it before --reboot", state->processes[state->process_count - 1].pid);
+    if (status == MIGRUN_OK)
+        status = apply_changes(settings, draft, error);
+    if (status == MIGRUN_OK) {
+        state->machine = draft->machine;
+        state->conditions = draft->conditions;
+    }
+    sim_state_unlock(link);
+    free(draft);
+    return status;
+}
+
+static const char *misuse(const struct sim_settings *settings, bool has_machine, bool has_command)
+{
+    const struct description *own = &settings->description;
+    if (settings->list)
+        return has_machine || has_command ? "--list takes no machine and no command" : NULL;
+    if (settings->json)
+        return "--json goes with --list; put the options of your command after --";
+    if (!has_machine && !settings->state)
+        return "name a machine, as in: migrun sim h100=3g.40gb:2 -- migrun list";
+    if (!has_command && !settings->state)
+        return "name a command after --, as in: migrun sim h100=3g.40gb:2 -- migrun list";
+    if (!has_machine && (own->driver || own->minors || own->pci || own->uuids || own->cpus))
+        return "a running machine keeps its --driver, --minors, --pci, --uuids and --cpus";
+    return NULL;
+}
+
+static int become(char **command)
+{
+    execvp(command[0], command);
+    int cause = errno;
+    if (cause == ENOENT)
+        say("%s: command not found; check its spelling and PATH", command[0]);
+    else
+        say("cannot run %s: %s", command[0], strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int run_sim(void *data, const struct operands *operands)
+{
+    const struct sim_settings *settings = data;
+    int machine_words = operands->dashes < 0 ? operands->count : operands->dashes;
+    bool has_command = operands->count > machine_words;
+    const char *problem = misuse(settings, machine_words > 0, has_command);
+    if (problem)
+        return usage_error("%s", problem);
+    if (settings->list) {
+        presets_print(settings->json);
+        return EXIT_DONE;
+    }
+
+    struct buf words = {0};
+    struct sim_link link = {0};
+    migrun_error error;
+    for (int i = 0; i < machine_words; i++)
+        buf_join(&words, " ", operands->words[i]);
+    migrun_status status = machine_words ? create(settings, buf_text(&words), &link, &error) : join(settings, &link, &error);
+    buf_free(&words);
+    if (status == MIGRUN_OK)
+        status = folder_furnish(&link, &error);
+    sim_state_close(&link);
+    if (status != MIGRUN_OK)
+        return report(&error);
+    if (!has_command)
+        return EXIT_DONE;
+    folder_enter(&link);
+    return become(operands->words + machine_words);
+}
+
+#define FIELD(name) offsetof(struct sim_settings, name)
+
+static const struct option_spec machine_options[] = {
+    {"driver", 0, "VERSION", "the driver, such as 535 or 535.104.05 (default 580)", option_text, FIELD(description.driver)},
+    {"minors", 0, "LIST", "each card's minor number, the N of /dev/nvidiaN", option_text, FIELD(description.minors)},
+    {"pci", 0, "LIST", "each card's PCI address", option_text, FIELD(description.pci)},
+    {"uuids", 0, "LIST", "each card's UUID, or its first digits", option_text, FIELD(description.uuids)},
+    {"cpus", 0, "LIST/...", "the CPUs of each NUMA node; the cards are divided among them", option_text, FIELD(description.cpus)},
+    {NULL},
+};
+
+static const struct option_spec change_options[] = {
+    {"state", 0, "DIR", "keep the machine in DIR; without MACHINE, join the one there", option_text, FIELD(state)},
+    {"container", 0, "LIST", "show only these devices (0:0,0:2,1; all; none), as a container does; or off", option_text, FIELD(container)},
+    {"caller", 0, "admin|user", "whether programs may list and change instances (default admin)", option_choice, FIELD(caller)},
+    {"fault", 0, "FAULT", "add a fault; may be repeated", option_texts, FIELD(faults)},
+    {"reboot", 0, NULL, "destroy every instance, and put pending modes in force", option_flag, FIELD(reboot)},
+    {NULL},
+};
+
+static const struct option_spec list_options[] = {
+    {"list", 0, NULL, "list the presets and the models", option_flag, FIELD(list)},
+    {"json", 0, NULL, "print that list as JSON", option_flag, FIELD(json)},
+    {NULL},
+};
+
+static struct sim_settings defaults = {.caller = CALLER_AS_BEFORE};
+
+const struct command sim_command = {
+    .name = "sim",
+    .summary = "run any command against a simulated driver",
+    .usage = "MACHINE... -- COMMAND...",
+    .description =
+        "Runs COMMAND with a simulated libnvidia-ml.so.1 and libcuda.so.1. No GPU is\n"
+        "needed and none is touched. Devices, memory and processes are simulated;\n"
+        "kernels are not. The exit status is COMMAND's.\n"
+        "\n"
+        "MACHINE is a preset; a snapshot or saved nvidia-smi output (- for standard\n"
+        "input); or cards, each [Nx]MODEL[=LAYOUT]. Without a LAYOUT, MIG is off.\n"
+        "LAYOUT is 'empty', or PROFILE[@START][/GI][:COUNT],... in MIG index order.\n"
+        "\n"
+        "In a FAULT, DEVICE is a GPU (1) or a slice (0:2), and CALL is a driver\n"
+        "function, N for the Nth NVML call, or FUNCTION:N; N+ means from the Nth on.\n"
+        "\n"
+        "  lost:DEVICE        it has gone\n"
+        "  refused:GPU        it refuses access\n"
+        "  busy:DEVICE[=PID]  somebody else's process runs on it\n"
+        "  pending:GPU        its MIG mode will change at the next reboot\n"
+        "  needs-reset[:GPU]  a change of its MIG mode stays pending\n"
+        "  no-caps[:DEVICE]   its capability files are missing\n"
+        "  unnamed            slices have no profile in their names\n"
+        "  mismatch           the library and the kernel module differ\n"
+        "  no-driver          the kernel module is not loaded\n"
+        "  fail:CALL[=CODE]   the call fails\n"
+        "  hang:CALL          the call does not return until faults are cleared\n"
+        "  kill:CALL          the caller gets SIGKILL\n"
+        "  none               clears the faults\n",
+    .examples = "# An H100 in four slices\n"
+                "migrun sim h100=3g.40gb,2g.20gb,1g.10gb:2 -- migrun list\n"
+                "# Your tests, in a container that holds two slices, on an old driver\n"
+                "migrun sim --driver 470 --container 0:0,0:2 a100-40gb=1g.5gb:7 -- pytest\n"
+                "# The machine that somebody pasted into a ticket\n"
+                "migrun sim ticket.txt -- migrun doctor\n"
+                "# Keep a machine, and lose a card while work runs on it\n"
+                "migrun sim --state /tmp/node 8xh100 -- ./job.sh &\n"
+                "migrun sim --state /tmp/node --fault lost:3\n",
+    .groups = (const struct option_group[]){{"A new machine", machine_options}, {"A new or running machine", change_options}, {"What there is", list_options}, {NULL}},
+    .settings = &defaults,
+    .run = run_sim,
+};
