@@ -102,7 +102,7 @@ static bool has_part_with_sms(const struct model_profile *profile, unsigned sms)
 }
 
 const struct model_profile *model_profile_by_size(const struct model *model, unsigned memory_mib,
-                          unsigned sms)
+                                                  unsigned sms)
 {
     const struct model_profile *split = NULL;
     const struct model_profile *nearest = NULL;
@@ -132,7 +132,7 @@ static unsigned sms_of_one_slice(const struct model_profile *profile)
 }
 
 size_t model_compute_profiles(const struct model_profile *profile,
-                  struct model_compute_profile out[MODEL_MAX_COMPUTE_PROFILES])
+                              struct model_compute_profile out[MODEL_MAX_COMPUTE_PROFILES])
 {
     /* NVML's enum for each number of slices; there is none for five. */
     static const int ids[] = {-1, 0, 1, 2, 3, -1, 6, 4, 5};
@@ -143,8 +143,8 @@ size_t model_compute_profiles(const struct model_profile *profile,
     if (whole >= ARRAY_SIZE(ids) || ids[whole] < 0)
         return 0;
     for (unsigned part = 1; part < whole && 2 * part <= whole + 1; part++)
-        out[count++] = (struct model_compute_profile){(unsigned)ids[part], part,
-                                  whole / part, part * slice_sms};
+        out[count++] = (struct model_compute_profile){(unsigned)ids[part], part, whole / part,
+                                                      part * slice_sms};
 
     unsigned id = (unsigned)ids[whole];
 

@@ -4,7 +4,9 @@
 #include "common/suggest.h"
 #include "sim/scan.h"
 
-enum { DEFAULT_BUSY_PID = 1 };
+enum {
+    DEFAULT_BUSY_PID = 1
+};
 
 struct target {
     struct sim_machine *machine;
@@ -24,7 +26,8 @@ static migrun_status scan_device(const char **text, struct target *target, migru
     if (!valid || (is_slice && !scan_unsigned(text, &index)))
         return fail(error, MIGRUN_ERR_INPUT, "expected a device, such as 1 or 0:2");
     if (gpu >= count)
-        return fail(error, MIGRUN_ERR_INPUT, "there is no GPU %u: the machine has %u, numbered from 0", gpu, count);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "there is no GPU %u: the machine has %u, numbered from 0", gpu, count);
     target->gpu = &target->machine->gpus[gpu];
     if (is_slice && (index >= SIM_MAX_SLICES || !target->gpu->slices[index].present))
         return fail(error, MIGRUN_ERR_INPUT, "GPU %u has no slice %u", gpu, index);
@@ -95,7 +98,8 @@ static const struct device_fault {
     {"no-caps", remove_capabilities, .takes_slice = true, .may_strike_all = true},
 };
 
-static migrun_status add_device_fault(struct target *target, const struct device_fault *fault, const char *rest, migrun_error *error)
+static migrun_status add_device_fault(struct target *target, const struct device_fault *fault,
+                                      const char *rest, migrun_error *error)
 {
     if (!*rest && fault->may_strike_all) {
         for (unsigned i = 0; i < target->machine->gpu_count; i++) {
@@ -110,22 +114,30 @@ static migrun_status add_device_fault(struct target *target, const struct device
     if (status != MIGRUN_OK)
         return status;
     if (target->slice && !fault->takes_slice)
-        return fail(error, MIGRUN_ERR_INPUT, "this fault strikes a whole card, as in %s:0", fault->kind);
-    if (fault->takes_pid && scan_word(&rest, "=") && (!scan_unsigned(&rest, &target->pid) || !target->pid))
+        return fail(error, MIGRUN_ERR_INPUT, "this fault strikes a whole card, as in %s:0",
+                    fault->kind);
+    if (fault->takes_pid && scan_word(&rest, "=") &&
+        (!scan_unsigned(&rest, &target->pid) || !target->pid))
         return fail(error, MIGRUN_ERR_INPUT, "expected a process id after '='");
     if (*rest)
-        return fail(error, MIGRUN_ERR_INPUT, "unexpected '%s'; give --fault once for each device", rest);
+        return fail(error, MIGRUN_ERR_INPUT, "unexpected '%s'; give --fault once for each device",
+                    rest);
     const char *objection = fault->strike(target);
     return objection ? fail(error, MIGRUN_ERR_INPUT, "%s", objection) : MIGRUN_OK;
 }
 
-static migrun_status add_call_fault(struct sim_call_faults *faults, const char *text, migrun_error *error)
+static migrun_status add_call_fault(struct sim_call_faults *faults, const char *text,
+                                    migrun_error *error)
 {
     if (faults->count >= SIM_MAX_CALL_FAULTS)
-        return fail(error, MIGRUN_ERR_INPUT, "more than the limit of %d faults at calls; --fault none clears them", SIM_MAX_CALL_FAULTS);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "more than the limit of %d faults at calls; --fault none clears them",
+                    SIM_MAX_CALL_FAULTS);
     struct sim_call_fault *fault = &faults->list[faults->count++];
     if (!sim_call_fault_parse(text, strlen(text), fault))
-        return fail(error, MIGRUN_ERR_INPUT, "expected a function, a call's number or both, as in hang:nvmlInit, kill:17 or fail:nvmlDeviceGetUUID:2=15");
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "expected a function, a call's number or both, as in hang:nvmlInit, kill:17 or "
+                    "fail:nvmlDeviceGetUUID:2=15");
     return MIGRUN_OK;
 }
 
@@ -137,7 +149,8 @@ static void make_idle(struct sim_device *device)
 
 static void clear_faults(struct sim_machine *machine, struct sim_conditions *conditions)
 {
-    *conditions = (struct sim_conditions){.unprivileged = conditions->unprivileged, .clearings = conditions->clearings + 1};
+    *conditions = (struct sim_conditions){.unprivileged = conditions->unprivileged,
+                                          .clearings = conditions->clearings + 1};
     for (struct sim_gpu *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count; gpu++) {
         gpu->health = SIM_GPU_WORKING;
         gpu->needs_reset = false;
@@ -155,18 +168,23 @@ static bool is_kind(const char *text, const char *kind, struct suggestion *sugge
     return scan_word(&text, kind) && (!*text || *text == ':');
 }
 
-static migrun_status add_fault(struct target *target, const char *text, struct suggestion *suggestion, migrun_error *error)
+static migrun_status add_fault(struct target *target, const char *text,
+                               struct suggestion *suggestion, migrun_error *error)
 {
     static const char *const call_kinds[] = {"fail", "hang", "kill"};
     struct sim_conditions *conditions = target->conditions;
     const struct {
         const char *kind;
         bool *flag;
-    } flags[] = {{"mismatch", &conditions->mismatch}, {"no-driver", &conditions->no_driver}, {"unnamed", &conditions->unnamed}, {"none", NULL}};
+    } flags[] = {{"mismatch", &conditions->mismatch},
+                 {"no-driver", &conditions->no_driver},
+                 {"unnamed", &conditions->unnamed},
+                 {"none", NULL}};
 
     for (size_t i = 0; i < ARRAY_SIZE(device_faults); i++)
         if (is_kind(text, device_faults[i].kind, suggestion))
-            return add_device_fault(target, &device_faults[i], text + strlen(device_faults[i].kind), error);
+            return add_device_fault(target, &device_faults[i], text + strlen(device_faults[i].kind),
+                                    error);
     for (size_t i = 0; i < ARRAY_SIZE(call_kinds); i++)
         if (is_kind(text, call_kinds[i], suggestion))
             return add_call_fault(&conditions->faults, text, error);
@@ -186,7 +204,8 @@ static migrun_status add_fault(struct target *target, const char *text, struct s
     return fail(error, MIGRUN_ERR_INPUT, "no such fault; `migrun sim --help` lists them");
 }
 
-migrun_status machine_add_fault(struct sim_machine *machine, struct sim_conditions *conditions, const char *fault, migrun_error *error)
+migrun_status machine_add_fault(struct sim_machine *machine, struct sim_conditions *conditions,
+                                const char *fault, migrun_error *error)
 {
     struct target target = {machine, conditions, .pid = DEFAULT_BUSY_PID};
     char kind[32] = "";
@@ -199,7 +218,8 @@ migrun_status machine_add_fault(struct sim_machine *machine, struct sim_conditio
     return status;
 }
 
-static migrun_status admit_devices(struct sim_machine *machine, const char *rest, migrun_error *error)
+static migrun_status admit_devices(struct sim_machine *machine, const char *rest,
+                                   migrun_error *error)
 {
     do {
         struct target target = {machine};
@@ -214,7 +234,8 @@ static migrun_status admit_devices(struct sim_machine *machine, const char *rest
     return *rest ? fail(error, MIGRUN_ERR_INPUT, "unexpected '%s'", rest) : MIGRUN_OK;
 }
 
-migrun_status machine_set_container(struct sim_machine *machine, const char *devices, migrun_error *error)
+migrun_status machine_set_container(struct sim_machine *machine, const char *devices,
+                                    migrun_error *error)
 {
     bool listed = !equal(devices, "off") && !equal(devices, "all");
     machine->container = !equal(devices, "off");
@@ -223,7 +244,8 @@ migrun_status machine_set_container(struct sim_machine *machine, const char *dev
         for (unsigned i = 0; i < SIM_MAX_SLICES; i++)
             gpu->slices[i].device.outside = listed;
     }
-    migrun_status status = listed && !equal(devices, "none") ? admit_devices(machine, devices, error) : MIGRUN_OK;
+    migrun_status status =
+        listed && !equal(devices, "none") ? admit_devices(machine, devices, error) : MIGRUN_OK;
     if (status != MIGRUN_OK)
         error_prefix(error, "--container %.80s", devices);
     return status;

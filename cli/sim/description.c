@@ -10,7 +10,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FIRST_MIG_DRIVER = 450, ANY_PART = INT32_MAX };
+enum {
+    FIRST_MIG_DRIVER = 450,
+    ANY_PART = INT32_MAX
+};
 
 /* One entry of a layout: [Nc.]PROFILE[@START][/GI][:COUNT]. */
 struct entry {
@@ -30,12 +33,13 @@ struct card {
 };
 
 /* A bare branch, such as 535, stands for one of its releases. */
-static migrun_status start_machine(const char *driver, struct sim_machine *machine, migrun_error *error)
+static migrun_status start_machine(const char *driver, struct sim_machine *machine,
+                                   migrun_error *error)
 {
     static const char *const releases[] = {
-        "450.119.03", "460.32.03", "470.42.01", "495.29.05", "510.39.01", "520.56.06", "525.125.06",
-        "535.104.05", "545.23.08", "550.90.07", "560.35.03", "570.148.08", "575.51.03",
-        SIM_DEFAULT_DRIVER, "590.48.01", "595.45.04", "610.43.02",
+        "450.119.03", "460.32.03",        "470.42.01", "495.29.05", "510.39.01", "520.56.06",
+        "525.125.06", "535.104.05",       "545.23.08", "550.90.07", "560.35.03", "570.148.08",
+        "575.51.03",  SIM_DEFAULT_DRIVER, "590.48.01", "595.45.04", "610.43.02",
     };
     const char *rest = driver;
     unsigned branch;
@@ -47,9 +51,12 @@ static migrun_status start_machine(const char *driver, struct sim_machine *machi
     for (; valid && scan_word(&rest, "."); numbers++)
         valid = scan_unsigned(&rest, &number);
     if (!valid || *rest || numbers > 3)
-        return fail(error, MIGRUN_ERR_INPUT, "'%s' is not a driver version, such as 535 or 535.104.05", driver);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "'%s' is not a driver version, such as 535 or 535.104.05", driver);
     if (branch < FIRST_MIG_DRIVER)
-        return fail(error, MIGRUN_ERR_INPUT, "driver %s is older than MIG; the oldest simulated is %d", driver, FIRST_MIG_DRIVER);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "driver %s is older than MIG; the oldest simulated is %d", driver,
+                    FIRST_MIG_DRIVER);
 
     snprintf(version, sizeof(version), numbers > 1 ? "%s" : "%s.99.01", driver);
     for (size_t i = 0; numbers == 1 && i < ARRAY_SIZE(releases); i++)
@@ -59,7 +66,8 @@ static migrun_status start_machine(const char *driver, struct sim_machine *machi
     return MIGRUN_OK;
 }
 
-static migrun_status find_profile(const struct card *card, const char *name, const struct model_profile **profile, migrun_error *error)
+static migrun_status find_profile(const struct card *card, const char *name,
+                                  const struct model_profile **profile, migrun_error *error)
 {
     const struct sim_gpu *gpu = card->gpu;
     struct profile_name wanted;
@@ -94,7 +102,8 @@ static bool scan_marked(const char **text, const char *mark, int *value)
     return true;
 }
 
-static migrun_status read_entry(const struct card *card, const char *text, struct entry *entry, migrun_error *error)
+static migrun_status read_entry(const struct card *card, const char *text, struct entry *entry,
+                                migrun_error *error)
 {
     const char *name = text;
     int count = 1;
@@ -106,9 +115,11 @@ static migrun_status read_entry(const struct card *card, const char *text, struc
 
     size_t length = strcspn(name, "@/:");
     const char *rest = name + length;
-    if (!length || !scan_marked(&rest, "@", &entry->start) || !scan_marked(&rest, "/", &entry->id) ||
-        !scan_marked(&rest, ":", &count) || *rest || count == 0)
-        return fail(error, MIGRUN_ERR_INPUT, "'%s' is not PROFILE[@START][/GI][:COUNT], such as 1g.10gb:2", text);
+    if (!length || !scan_marked(&rest, "@", &entry->start) ||
+        !scan_marked(&rest, "/", &entry->id) || !scan_marked(&rest, ":", &count) || *rest ||
+        count == 0)
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "'%s' is not PROFILE[@START][/GI][:COUNT], such as 1g.10gb:2", text);
     entry->count = (unsigned)count;
 
     char *profile = xasprintf("%.*s", (int)length, name);
@@ -120,10 +131,12 @@ static migrun_status read_entry(const struct card *card, const char *text, struc
 static bool joins_last_instance(const struct card *card, const struct entry *entry)
 {
     const struct sim_instance *last = card->split;
-    return last && entry->part && entry->part < last->profile.slices && last->profile.id == entry->profile->id &&
+    return last && entry->part && entry->part < last->profile.slices &&
+           last->profile.id == entry->profile->id &&
            (entry->id == SIM_ANY || entry->id == last->id) &&
            (entry->start == SIM_ANY || entry->start == last->start) &&
-           sim_count_places(sim_compute_starts(last, entry->part), entry->part, sim_instance_taken_slices(card->gpu, last));
+           sim_count_places(sim_compute_starts(last, entry->part), entry->part,
+                            sim_instance_taken_slices(card->gpu, last));
 }
 
 static migrun_status add_one(struct card *card, const struct entry *entry, migrun_error *error)
@@ -133,19 +146,25 @@ static migrun_status add_one(struct card *card, const struct entry *entry, migru
     struct sim_instance *instance = card->split;
 
     if (!joins_last_instance(card, entry)) {
-        if (entry->id > SIM_MAX_GPU_INSTANCE_ID || (entry->id != SIM_ANY && sim_gpu_find_instance(gpu, entry->id)))
-            return fail(error, MIGRUN_ERR_INPUT, "GPU instance id %d is taken or above %d", entry->id, SIM_MAX_GPU_INSTANCE_ID);
+        if (entry->id > SIM_MAX_GPU_INSTANCE_ID ||
+            (entry->id != SIM_ANY && sim_gpu_find_instance(gpu, entry->id)))
+            return fail(error, MIGRUN_ERR_INPUT, "GPU instance id %d is taken or above %d",
+                        entry->id, SIM_MAX_GPU_INSTANCE_ID);
         if (entry->start != SIM_ANY && !(profile->starts & sim_start_bit((unsigned)entry->start)))
-            return fail(error, MIGRUN_ERR_INPUT, "a %s cannot start at slot %d", profile->name, entry->start);
+            return fail(error, MIGRUN_ERR_INPUT, "a %s cannot start at slot %d", profile->name,
+                        entry->start);
         if (sim_gpu_count_instances(gpu, profile->id) == profile->max_instances)
-            return fail(error, MIGRUN_ERR_INPUT, "%s holds at most %u of %s", card->model->key, profile->max_instances, profile->name);
+            return fail(error, MIGRUN_ERR_INPUT, "%s holds at most %u of %s", card->model->key,
+                        profile->max_instances, profile->name);
         instance = sim_gpu_add_instance(gpu, profile, entry->id, entry->start);
     }
     if (!instance || (entry->part && card->next_index >= SIM_MAX_SLICES))
         return fail(error, MIGRUN_ERR_INPUT, "that is more slices than a card can hold");
     card->split = entry->part && entry->part != ANY_PART ? instance : NULL;
-    if (entry->part && !sim_gpu_add_slice(gpu, instance, entry->part == ANY_PART ? 0 : entry->part, SIM_ANY, card->next_index++))
-        return fail(error, MIGRUN_ERR_INPUT, "a %s has no compute instance of size %uc", profile->name, entry->part);
+    if (entry->part && !sim_gpu_add_slice(gpu, instance, entry->part == ANY_PART ? 0 : entry->part,
+                                          SIM_ANY, card->next_index++))
+        return fail(error, MIGRUN_ERR_INPUT, "a %s has no compute instance of size %uc",
+                    profile->name, entry->part);
     return MIGRUN_OK;
 }
 
@@ -165,12 +184,15 @@ static migrun_status add_entry(struct card *card, const char *text, migrun_error
 static migrun_status add_layout(struct card *card, const char *layout, migrun_error *error)
 {
     if (card->gpu->mig == SIM_MIG_UNSUPPORTED)
-        return fail(error, MIGRUN_ERR_INPUT, "%s has no MIG; leave the layout out", card->model->key);
+        return fail(error, MIGRUN_ERR_INPUT, "%s has no MIG; leave the layout out",
+                    card->model->key);
     card->gpu->mig = card->gpu->mig_pending = SIM_MIG_ON;
     if (equal(layout, "empty"))
         return MIGRUN_OK;
     if (!card->gpu->profile_count)
-        return fail(error, MIGRUN_ERR_INPUT, "the profiles of %s are not published; replay a snapshot of one instead", card->model->key);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "the profiles of %s are not published; replay a snapshot of one instead",
+                    card->model->key);
 
     char *entries = xstrdup(layout);
     migrun_status status = MIGRUN_OK;
@@ -178,7 +200,10 @@ static migrun_status add_layout(struct card *card, const char *layout, migrun_er
         status = add_entry(card, strsep(&rest, ","), error);
     free(entries);
     if (status == MIGRUN_OK && !sim_gpu_arrange(card->gpu))
-        return fail(error, MIGRUN_ERR_INPUT, "these slices do not fit on one card; see what does with: migrun sim %s -- migrun layout profiles", card->model->key);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "these slices do not fit on one card; see what does with: migrun sim %s -- "
+                    "migrun layout profiles",
+                    card->model->key);
     return status;
 }
 
@@ -189,7 +214,8 @@ static migrun_status unknown_model(const char *key, migrun_error *error)
     const struct model *models = model_table(&count);
 
     if (preset_find(key))
-        return fail(error, MIGRUN_ERR_INPUT, "the preset '%s' is a whole machine, and cannot stand beside other cards", key);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "the preset '%s' is a whole machine, and cannot stand beside other cards", key);
     for (size_t i = 0; i < count; i++)
         suggest(&suggestion, models[i].key);
     for (const struct preset *preset = presets; preset->name; preset++)
@@ -233,9 +259,11 @@ static migrun_status add_cards(struct sim_machine *machine, char *word, migrun_e
     return MIGRUN_OK;
 }
 
-migrun_status machine_from_description(const struct description *description, struct sim_machine *machine, migrun_error *error)
+migrun_status machine_from_description(const struct description *description,
+                                       struct sim_machine *machine, migrun_error *error)
 {
-    migrun_status status = start_machine(description->driver ? description->driver : SIM_DEFAULT_DRIVER, machine, error);
+    migrun_status status = start_machine(
+        description->driver ? description->driver : SIM_DEFAULT_DRIVER, machine, error);
     char *words = xstrdup(description->cards);
     struct buf origin = {0};
 
@@ -248,6 +276,7 @@ migrun_status machine_from_description(const struct description *description, st
     }
     if (status == MIGRUN_OK && machine->gpu_count == 0)
         status = fail(error, MIGRUN_ERR_INPUT, "the machine has no card; try h100=3g.40gb:2");
+    sim_machine_connect(machine);
     snprintf(machine->origin, sizeof(machine->origin), "%s", buf_text(&origin));
     buf_free(&origin);
     free(words);

@@ -12,7 +12,9 @@ struct description {
     const char *minors, *pci, *uuids, *cpus;
 };
 
-migrun_status machine_from_description(const struct description *description, struct sim_machine *machine, migrun_error *error);
+migrun_status machine_from_description(const struct description *description,
+                                       struct sim_machine *machine, migrun_error *error);
 
 /* Gives the cards the minor numbers, addresses, UUIDs and CPUs that the description asks for. */
-migrun_status machine_set_identities(const struct description *description, struct sim_machine *machine, migrun_error *error);
+migrun_status machine_set_identities(const struct description *description,
+                                     struct sim_machine *machine, migrun_error *error);

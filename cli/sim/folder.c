@@ -52,7 +52,10 @@ static migrun_status resolve(const char *folder, char absolute[PATH_MAX], migrun
     if (!realpath(folder, absolute))
         return refuse_for_errno("find a simulated machine", folder, error);
     if (strpbrk(absolute, ":;$"))
-        return fail(error, MIGRUN_ERR_INPUT, "libraries cannot be loaded from %s; give --state a path without ':', ';' or '$'", absolute);
+        return fail(
+            error, MIGRUN_ERR_INPUT,
+            "libraries cannot be loaded from %s; give --state a path without ':', ';' or '$'",
+            absolute);
     return MIGRUN_OK;
 }
 
@@ -60,36 +63,52 @@ migrun_status folder_open(const char *folder, struct sim_link *link, migrun_erro
 {
     char absolute[PATH_MAX];
     if (access(path_in(folder, SIM_STATE_FILE).text, F_OK) != 0 && errno == ENOENT)
-        return fail(error, MIGRUN_ERR_INPUT, "there is no simulated machine in %s; make one with: migrun sim --state %s MACHINE", folder, folder);
+        return fail(
+            error, MIGRUN_ERR_INPUT,
+            "there is no simulated machine in %s; make one with: migrun sim --state %s MACHINE",
+            folder, folder);
     migrun_status status = resolve(folder, absolute, error);
     if (status != MIGRUN_OK)
         return status;
     errno = sim_state_open(absolute, link);
     if (errno == EPROTO)
-        return fail(error, MIGRUN_ERR_INPUT, "%s/" SIM_STATE_FILE " is damaged, or is from another release of migrun; make the machine anew in another folder", folder);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "%s/" SIM_STATE_FILE " is damaged, or is from another release of migrun; make "
+                    "the machine anew in another folder",
+                    folder);
     return errno ? refuse_for_errno("open the simulated machine", folder, error) : MIGRUN_OK;
 }
 
-migrun_status folder_create(const char *folder, const struct sim_machine *machine, const struct sim_conditions *conditions, const char *topology_xml, struct sim_link *link, migrun_error *error)
+migrun_status folder_create(const char *folder, const struct sim_machine *machine,
+                            const struct sim_conditions *conditions, const char *topology_xml,
+                            struct sim_link *link, migrun_error *error)
 {
-    static const char *const own_names[] = {LIBRARY_FOLDER, LEASE_FOLDER, TOPOLOGY_FILE, SIM_SYSROOT_FOLDER};
+    static const char *const own_names[] = {LIBRARY_FOLDER, LEASE_FOLDER, TOPOLOGY_FILE,
+                                            SIM_SYSROOT_FOLDER};
     char absolute[PATH_MAX];
 
     if (has_entry(folder, SIM_STATE_FILE))
-        return fail(error, MIGRUN_ERR_INPUT, "%s holds a machine already; leave MACHINE out to join it, or remove the folder", folder);
+        return fail(
+            error, MIGRUN_ERR_INPUT,
+            "%s holds a machine already; leave MACHINE out to join it, or remove the folder",
+            folder);
     for (size_t i = 0; i < ARRAY_SIZE(own_names); i++)
         if (has_entry(folder, own_names[i]))
-            return fail(error, MIGRUN_ERR_INPUT, "%s/%s is in the way; give --state a folder of its own", folder, own_names[i]);
+            return fail(error, MIGRUN_ERR_INPUT,
+                        "%s/%s is in the way; give --state a folder of its own", folder,
+                        own_names[i]);
 
     migrun_status status = make_directories(folder, error);
     if (status == MIGRUN_OK)
         status = resolve(folder, absolute, error);
     if (status == MIGRUN_OK && topology_xml)
-        status = replace_file(path_in(folder, TOPOLOGY_FILE).text, topology_xml, strlen(topology_xml), error);
+        status = replace_file(path_in(folder, TOPOLOGY_FILE).text, topology_xml,
+                              strlen(topology_xml), error);
     if (status != MIGRUN_OK)
         return status;
     errno = sim_state_create(absolute, machine, conditions);
-    return errno ? refuse_for_errno("make a simulated machine", folder, error) : folder_open(folder, link, error);
+    return errno ? refuse_for_errno("make a simulated machine", folder, error)
+                 : folder_open(folder, link, error);
 }
 
 /* Keeps only standard error, so that whoever reads that to its end finds the folder gone. */
@@ -152,7 +171,8 @@ migrun_status folder_make_temporary(char path[PATH_MAX], migrun_error *error)
 }
 
 /* Of the files NAME-MAJOR.MINOR.so, the newest that the driver has reached, or else the oldest. */
-static bool choose_library(const char *folder, const char *name, const struct sim_machine *machine, struct path *library)
+static bool choose_library(const char *folder, const char *name, const struct sim_machine *machine,
+                           struct path *library)
 {
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, versionsort);
@@ -162,8 +182,9 @@ static bool choose_library(const char *folder, const char *name, const struct si
         const char *rest = entries[i]->d_name;
         unsigned major;
         unsigned minor;
-        if (scan_word(&rest, name) && scan_word(&rest, "-") && scan_unsigned(&rest, &major) && scan_word(&rest, ".") &&
-            scan_unsigned(&rest, &minor) && equal(rest, ".so") && (!found || sim_driver_since(machine, major, minor))) {
+        if (scan_word(&rest, name) && scan_word(&rest, "-") && scan_unsigned(&rest, &major) &&
+            scan_word(&rest, ".") && scan_unsigned(&rest, &minor) && equal(rest, ".so") &&
+            (!found || sim_driver_since(machine, major, minor))) {
             *library = path_in(folder, entries[i]->d_name);
             found = true;
         }
@@ -182,7 +203,8 @@ static bool make_link(const char *target, const char *path)
     return symlink(target, path) == 0 || errno == EEXIST;
 }
 
-static migrun_status link_library(const struct sim_link *link, const char *name, migrun_error *error)
+static migrun_status link_library(const struct sim_link *link, const char *name,
+                                  migrun_error *error)
 {
     static const char *const endings[] = {".so.1", ".so"};
     char installed[PATH_MAX];
@@ -192,10 +214,12 @@ static migrun_status link_library(const struct sim_link *link, const char *name,
     if (status != MIGRUN_OK)
         return status;
     if (!choose_library(installed, name, &link->state->machine, &library))
-        return fail(error, MIGRUN_ERR_SYSTEM, "the simulated %s is missing from %s; install migrun again", name, installed);
+        return fail(error, MIGRUN_ERR_SYSTEM,
+                    "the simulated %s is missing from %s; install migrun again", name, installed);
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
         struct path path;
-        snprintf(path.text, sizeof(path.text), "%s/" LIBRARY_FOLDER "/%s%s", link->folder, name, endings[i]);
+        snprintf(path.text, sizeof(path.text), "%s/" LIBRARY_FOLDER "/%s%s", link->folder, name,
+                 endings[i]);
         if (!make_link(library.text, path.text))
             return fail_errno(error, "cannot make %s", path.text);
     }
@@ -223,7 +247,8 @@ migrun_status folder_furnish(const struct sim_link *link, migrun_error *error)
     int failure = sim_sysroot_update(link);
     sim_state_unlock(link);
     errno = failure;
-    return failure ? fail_errno(error, "cannot write to %s/" SIM_SYSROOT_FOLDER, link->folder) : MIGRUN_OK;
+    return failure ? fail_errno(error, "cannot write to %s/" SIM_SYSROOT_FOLDER, link->folder)
+                   : MIGRUN_OK;
 }
 
 static void set_variable(const char *name, const char *value)

@@ -6,7 +6,9 @@
 #include <migrun.h>
 
 /* Makes a machine in `folder`, which need not exist, and opens it. `topology_xml` may be NULL. */
-migrun_status folder_create(const char *folder, const struct sim_machine *machine, const struct sim_conditions *conditions, const char *topology_xml, struct sim_link *link, migrun_error *error);
+migrun_status folder_create(const char *folder, const struct sim_machine *machine,
+                            const struct sim_conditions *conditions, const char *topology_xml,
+                            struct sim_link *link, migrun_error *error);
 
 migrun_status folder_open(const char *folder, struct sim_link *link, migrun_error *error);
 

@@ -49,23 +49,28 @@ struct identity {
     bool (*same)(const struct sim_gpu *a, const struct sim_gpu *b);
 };
 
-static migrun_status set_each(const struct identity *identity, const char *list, struct sim_machine *machine, migrun_error *error)
+static migrun_status set_each(const struct identity *identity, const char *list,
+                              struct sim_machine *machine, migrun_error *error)
 {
     const char *rest = list;
     unsigned count = 0;
     bool valid;
     do {
         if (count == machine->gpu_count)
-            return fail(error, MIGRUN_ERR_INPUT, "%s has more values than the machine's %u card%s", identity->option, count, plural(count));
+            return fail(error, MIGRUN_ERR_INPUT, "%s has more values than the machine's %u card%s",
+                        identity->option, count, plural(count));
         valid = identity->scan(&rest, &machine->gpus[count++]);
     } while (valid && scan_word(&rest, ","));
     if (!valid || *rest)
-        return fail(error, MIGRUN_ERR_INPUT, "%s: '%s' is not a list of %s", identity->option, list, identity->example);
+        return fail(error, MIGRUN_ERR_INPUT, "%s: '%s' is not a list of %s", identity->option, list,
+                    identity->example);
 
     for (unsigned i = 0; i < machine->gpu_count; i++)
         for (unsigned j = 0; j < i; j++)
             if (identity->same(&machine->gpus[j], &machine->gpus[i]))
-                return fail(error, MIGRUN_ERR_INPUT, "%s leaves GPUs %u and %u with the same value; give each card its own", identity->option, j, i);
+                return fail(error, MIGRUN_ERR_INPUT,
+                            "%s leaves GPUs %u and %u with the same value; give each card its own",
+                            identity->option, j, i);
     return MIGRUN_OK;
 }
 
@@ -76,7 +81,8 @@ static bool scan_cpus(const char **text, uint64_t cpus[SIM_MAX_CPUS / 64])
         if (!scan_unsigned(text, &first))
             return false;
         unsigned last = first;
-        if ((scan_word(text, "-") && !scan_unsigned(text, &last)) || last < first || last >= SIM_MAX_CPUS)
+        if ((scan_word(text, "-") && !scan_unsigned(text, &last)) || last < first ||
+            last >= SIM_MAX_CPUS)
             return false;
         for (unsigned cpu = first; cpu <= last; cpu++)
             cpus[cpu / 64] |= UINT64_C(1) << cpu % 64;
@@ -95,7 +101,10 @@ static migrun_status set_cpus(const char *lists, struct sim_machine *machine, mi
     for (unsigned node = 0; node < nodes; node++) {
         uint64_t cpus[SIM_MAX_CPUS / 64] = {0};
         if (!scan_cpus(&rest, cpus) || (*rest && !scan_word(&rest, "/")))
-            return fail(error, MIGRUN_ERR_INPUT, "--cpus: '%s' is not a list of CPUs below %d for each NUMA node, such as 0-15/16-31", lists, SIM_MAX_CPUS);
+            return fail(error, MIGRUN_ERR_INPUT,
+                        "--cpus: '%s' is not a list of CPUs below %d for each NUMA node, such as "
+                        "0-15/16-31",
+                        lists, SIM_MAX_CPUS);
         for (unsigned i = 0; i < machine->gpu_count; i++) {
             if ((uint64_t)i * nodes / machine->gpu_count == node) {
                 memcpy(machine->gpus[i].cpus, cpus, sizeof(cpus));
@@ -106,7 +115,8 @@ static migrun_status set_cpus(const char *lists, struct sim_machine *machine, mi
     return MIGRUN_OK;
 }
 
-migrun_status machine_set_identities(const struct description *description, struct sim_machine *machine, migrun_error *error)
+migrun_status machine_set_identities(const struct description *description,
+                                     struct sim_machine *machine, migrun_error *error)
 {
     static const struct identity identities[] = {
         {"--minors", "numbers below 64, such as 1,0", scan_minor, same_minor},
@@ -116,7 +126,8 @@ migrun_status machine_set_identities(const struct description *description, stru
     const char *lists[] = {description->minors, description->pci, description->uuids};
 
     for (size_t i = 0; i < ARRAY_SIZE(identities); i++) {
-        migrun_status status = lists[i] ? set_each(&identities[i], lists[i], machine, error) : MIGRUN_OK;
+        migrun_status status =
+            lists[i] ? set_each(&identities[i], lists[i], machine, error) : MIGRUN_OK;
         if (status != MIGRUN_OK)
             return status;
     }

@@ -11,8 +11,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-enum caller { CALLER_AS_BEFORE = -1, CALLER_ADMIN, CALLER_USER };
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127
+};
+enum caller {
+    CALLER_AS_BEFORE = -1,
+    CALLER_ADMIN,
+    CALLER_USER
+};
 
 struct sim_settings {
     struct description description;
@@ -30,7 +37,8 @@ struct draft {
     char *topology_xml;
 };
 
-static migrun_status apply_changes(const struct sim_settings *settings, struct draft *draft, migrun_error *error)
+static migrun_status apply_changes(const struct sim_settings *settings, struct draft *draft,
+                                   migrun_error *error)
 {
     migrun_status status = MIGRUN_OK;
     if (settings->reboot)
@@ -40,11 +48,13 @@ static migrun_status apply_changes(const struct sim_settings *settings, struct d
     if (settings->container)
         status = machine_set_container(&draft->machine, settings->container, error);
     for (size_t i = 0; status == MIGRUN_OK && i < settings->faults.count; i++)
-        status = machine_add_fault(&draft->machine, &draft->conditions, settings->faults.items[i], error);
+        status = machine_add_fault(&draft->machine, &draft->conditions, settings->faults.items[i],
+                                   error);
     return status;
 }
 
-static migrun_status draft_preset(const struct preset *preset, struct description description, struct draft *draft, migrun_error *error)
+static migrun_status draft_preset(const struct preset *preset, struct description description,
+                                  struct draft *draft, migrun_error *error)
 {
     description.cards = preset->description.cards;
     if (!description.driver)
@@ -60,7 +70,8 @@ static migrun_status draft_preset(const struct preset *preset, struct descriptio
     return status;
 }
 
-static migrun_status draft_machine(const char *words, struct description description, struct draft *draft, migrun_error *error)
+static migrun_status draft_machine(const char *words, struct description description,
+                                   struct draft *draft, migrun_error *error)
 {
     const struct preset *preset = preset_find(words);
     if (preset)
@@ -69,7 +80,8 @@ static migrun_status draft_machine(const char *words, struct description descrip
     return machine_from_description(&description, &draft->machine, error);
 }
 
-static migrun_status create(const struct sim_settings *settings, const char *words, struct sim_link *link, migrun_error *error)
+static migrun_status create(const struct sim_settings *settings, const char *words,
+                            struct sim_link *link, migrun_error *error)
 {
     struct draft *draft = xcalloc(1, sizeof(*draft));
     char temporary[PATH_MAX];
@@ -80,14 +92,16 @@ static migrun_status create(const struct sim_settings *settings, const char *wor
     if (status == MIGRUN_OK && !settings->state)
         status = folder_make_temporary(temporary, error);
     if (status == MIGRUN_OK)
-        status = folder_create(settings->state ? settings->state : temporary, &draft->machine, &draft->conditions, draft->topology_xml, link, error);
+        status = folder_create(settings->state ? settings->state : temporary, &draft->machine,
+                               &draft->conditions, draft->topology_xml, link, error);
     free(draft->topology_xml);
     free(draft);
     return status;
 }
 
 /* All of the changes or none. */
-static migrun_status join(const struct sim_settings *settings, struct sim_link *link, migrun_error *error)
+static migrun_status join(const struct sim_settings *settings, struct sim_link *link,
+                          migrun_error *error)
 {
     migrun_status status = folder_open(settings->state, link, error);
     if (status != MIGRUN_OK)
@@ -100,7 +114,9 @@ static migrun_status join(const struct sim_settings *settings, struct sim_link *
     draft->machine = state->machine;
     draft->conditions = state->conditions;
     if (settings->reboot && state->process_count)
-        status = fail(error, MIGRUN_ERR_INPUT, "process %u still uses a device; end it before --reboot", state->processes[state->process_count - 1].pid);
+        status =
+            fail(error, MIGRUN_ERR_INPUT, "process %u still uses a device; end it before --reboot",
+                 state->processes[state->process_count - 1].pid);
     if (status == MIGRUN_OK)
         status = apply_changes(settings, draft, error);
     if (status == MIGRUN_OK) {
@@ -157,7 +173,8 @@ static int run_sim(void *data, const struct operands *operands)
     migrun_error error;
     for (int i = 0; i < machine_words; i++)
         buf_join(&words, " ", operands->words[i]);
-    migrun_status status = machine_words ? create(settings, buf_text(&words), &link, &error) : join(settings, &link, &error);
+    migrun_status status = machine_words ? create(settings, buf_text(&words), &link, &error)
+                                         : join(settings, &link, &error);
     buf_free(&words);
     if (status == MIGRUN_OK)
         status = folder_furnish(&link, &error);
@@ -173,20 +190,29 @@ static int run_sim(void *data, const struct operands *operands)
 #define FIELD(name) offsetof(struct sim_settings, name)
 
 static const struct option_spec machine_options[] = {
-    {"driver", 0, "VERSION", "the driver, such as 535 or 535.104.05 (default 580)", option_text, FIELD(description.driver)},
-    {"minors", 0, "LIST", "each card's minor number, the N of /dev/nvidiaN", option_text, FIELD(description.minors)},
+    {"driver", 0, "VERSION", "the driver, such as 535 or 535.104.05 (default 580)", option_text,
+     FIELD(description.driver)},
+    {"minors", 0, "LIST", "each card's minor number, the N of /dev/nvidiaN", option_text,
+     FIELD(description.minors)},
     {"pci", 0, "LIST", "each card's PCI address", option_text, FIELD(description.pci)},
-    {"uuids", 0, "LIST", "each card's UUID, or its first digits", option_text, FIELD(description.uuids)},
-    {"cpus", 0, "LIST/...", "the CPUs of each NUMA node; the cards are divided among them", option_text, FIELD(description.cpus)},
+    {"uuids", 0, "LIST", "each card's UUID, or its first digits", option_text,
+     FIELD(description.uuids)},
+    {"cpus", 0, "LIST/...", "the CPUs of each NUMA node; the cards are divided among them",
+     option_text, FIELD(description.cpus)},
     {NULL},
 };
 
 static const struct option_spec change_options[] = {
-    {"state", 0, "DIR", "keep the machine in DIR; without MACHINE, join the one there", option_text, FIELD(state)},
-    {"container", 0, "LIST", "show only these devices (0:0,0:2,1; all; none), as a container does; or off", option_text, FIELD(container)},
-    {"caller", 0, "admin|user", "whether programs may list and change instances (default admin)", option_choice, FIELD(caller)},
+    {"state", 0, "DIR", "keep the machine in DIR; without MACHINE, join the one there", option_text,
+     FIELD(state)},
+    {"container", 0, "LIST",
+     "show only these devices (0:0,0:2,1; all; none), as a container does; or off", option_text,
+     FIELD(container)},
+    {"caller", 0, "admin|user", "whether programs may list and change instances (default admin)",
+     option_choice, FIELD(caller)},
     {"fault", 0, "FAULT", "add a fault; may be repeated", option_texts, FIELD(faults)},
-    {"reboot", 0, NULL, "destroy every instance, and put pending modes in force", option_flag, FIELD(reboot)},
+    {"reboot", 0, NULL, "destroy every instance, and put pending modes in force", option_flag,
+     FIELD(reboot)},
     {NULL},
 };
 
@@ -202,31 +228,30 @@ const struct command sim_command = {
     .name = "sim",
     .summary = "run any command against a simulated driver",
     .usage = "MACHINE... -- COMMAND...",
-    .description =
-        "Runs COMMAND with a simulated libnvidia-ml.so.1 and libcuda.so.1. No GPU is\n"
-        "needed and none is touched. Devices, memory and processes are simulated;\n"
-        "kernels are not. The exit status is COMMAND's.\n"
-        "\n"
-        "MACHINE is a preset; a snapshot or saved nvidia-smi output (- for standard\n"
-        "input); or cards, each [Nx]MODEL[=LAYOUT]. Without a LAYOUT, MIG is off.\n"
-        "LAYOUT is 'empty', or PROFILE[@START][/GI][:COUNT],... in MIG index order.\n"
-        "\n"
-        "In a FAULT, DEVICE is a GPU (1) or a slice (0:2), and CALL is a driver\n"
-        "function, N for the Nth NVML call, or FUNCTION:N; N+ means from the Nth on.\n"
-        "\n"
-        "  lost:DEVICE        it has gone\n"
-        "  refused:GPU        it refuses access\n"
-        "  busy:DEVICE[=PID]  somebody else's process runs on it\n"
-        "  pending:GPU        its MIG mode will change at the next reboot\n"
-        "  needs-reset[:GPU]  a change of its MIG mode stays pending\n"
-        "  no-caps[:DEVICE]   its capability files are missing\n"
-        "  unnamed            slices have no profile in their names\n"
-        "  mismatch           the library and the kernel module differ\n"
-        "  no-driver          the kernel module is not loaded\n"
-        "  fail:CALL[=CODE]   the call fails\n"
-        "  hang:CALL          the call does not return until faults are cleared\n"
-        "  kill:CALL          the caller gets SIGKILL\n"
-        "  none               clears the faults\n",
+    .description = "Runs COMMAND with a simulated libnvidia-ml.so.1 and libcuda.so.1. No GPU is\n"
+                   "needed and none is touched. Devices, memory and processes are simulated;\n"
+                   "kernels are not. The exit status is COMMAND's.\n"
+                   "\n"
+                   "MACHINE is a preset; a snapshot or saved nvidia-smi output (- for standard\n"
+                   "input); or cards, each [Nx]MODEL[=LAYOUT]. Without a LAYOUT, MIG is off.\n"
+                   "LAYOUT is 'empty', or PROFILE[@START][/GI][:COUNT],... in MIG index order.\n"
+                   "\n"
+                   "In a FAULT, DEVICE is a GPU (1) or a slice (0:2), and CALL is a driver\n"
+                   "function, N for the Nth NVML call, or FUNCTION:N; N+ means from the Nth on.\n"
+                   "\n"
+                   "  lost:DEVICE        it has gone\n"
+                   "  refused:GPU        it refuses access\n"
+                   "  busy:DEVICE[=PID]  somebody else's process runs on it\n"
+                   "  pending:GPU        its MIG mode will change at the next reboot\n"
+                   "  needs-reset[:GPU]  a change of its MIG mode stays pending\n"
+                   "  no-caps[:DEVICE]   its capability files are missing\n"
+                   "  unnamed            slices have no profile in their names\n"
+                   "  mismatch           the library and the kernel module differ\n"
+                   "  no-driver          the kernel module is not loaded\n"
+                   "  fail:CALL[=CODE]   the call fails\n"
+                   "  hang:CALL          the call does not return until faults are cleared\n"
+                   "  kill:CALL          the caller gets SIGKILL\n"
+                   "  none               clears the faults\n",
     .examples = "# An H100 in four slices\n"
                 "migrun sim h100=3g.40gb,2g.20gb,1g.10gb:2 -- migrun list\n"
                 "# Your tests, in a container that holds two slices, on an old driver\n"
@@ -236,7 +261,10 @@ const struct command sim_command = {
                 "# Keep a machine, and lose a card while work runs on it\n"
                 "migrun sim --state /tmp/node 8xh100 -- ./job.sh &\n"
                 "migrun sim --state /tmp/node --fault lost:3\n",
-    .groups = (const struct option_group[]){{"A new machine", machine_options}, {"A new or running machine", change_options}, {"What there is", list_options}, {NULL}},
+    .groups = (const struct option_group[]){{"A new machine", machine_options},
+                                            {"A new or running machine", change_options},
+                                            {"What there is", list_options},
+                                            {NULL}},
     .settings = &defaults,
     .run = run_sim,
 };

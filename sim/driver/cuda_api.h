@@ -1,4 +1,5 @@
-/* The part of the CUDA driver API that is simulated: devices, contexts and memory, but no kernels. */
+/* The part of the CUDA driver API that is simulated: devices, contexts and memory, but no kernels.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -1,6 +1,7 @@
 /*
  * Contexts and device memory. A process has one context on a device, however it asks for it. Device
- * memory is host memory that is not touched until it is written, so a large allocation costs nothing.
+ * memory is host memory that is not touched until it is written, so a large allocation costs
+ * nothing.
  */
 #include "sim/driver/cuda_call.h"
 #include "sim/driver/cuda_visible.h"
@@ -56,7 +57,8 @@ static CUresult retain(struct cuda_call *call, CUdevice device, CUcontext *out)
     if (!context->references) {
         if (memory_now(call).free < CONTEXT_BYTES)
             return CUDA_ERROR_OUT_OF_MEMORY;
-        context->process = sim_process_add(call->link, call->gpu_number, call->slice_number, &context->holder);
+        context->process =
+            sim_process_add(call->link, call->gpu_number, call->slice_number, &context->holder);
         if (!context->process)
             return CUDA_ERROR_OUT_OF_MEMORY;
         context->process->bytes = CONTEXT_BYTES;
@@ -201,10 +203,12 @@ CUresult cuMemAlloc_v2(CUdeviceptr *out, size_t size)
     CUDA_CALL call = call_in_context(__func__, out && size);
     if (call.error)
         return call.error;
-    struct allocation *allocation = size <= memory_now(&call).free ? malloc(sizeof(*allocation)) : NULL;
+    struct allocation *allocation =
+        size <= memory_now(&call).free ? malloc(sizeof(*allocation)) : NULL;
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) {
         free(allocation);
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -230,8 +234,10 @@ CUresult cuMemFree_v2(CUdeviceptr address)
     return CUDA_ERROR_INVALID_VALUE;
 }
 
-/* Finds a range in one allocation. The lock is given up on return, so no copy holds up the machine. */
-static CUresult locate(const char *function, bool valid, CUdeviceptr address, size_t size, char **memory)
+/* Finds a range in one allocation. The lock is given up on return, so no copy holds up the machine.
+ */
+static CUresult locate(const char *function, bool valid, CUdeviceptr address, size_t size,
+                       char **memory)
 {
     CUDA_CALL call = call_in_context(function, valid);
     if (call.error)

@@ -17,7 +17,10 @@ static const struct error_text {
     CUresult code;
     const char *name, *text;
 } error_texts[] = {
-#define ERROR_TEXT(code, text) {code, #code, text}
+#define ERROR_TEXT(code, text)                                                                     \
+    {                                                                                              \
+        code, #code, text                                                                          \
+    }
     ERROR_TEXT(CUDA_SUCCESS, "no error"),
     ERROR_TEXT(CUDA_ERROR_INVALID_VALUE, "invalid argument"),
     ERROR_TEXT(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
@@ -27,7 +30,8 @@ static const struct error_text {
     ERROR_TEXT(CUDA_ERROR_INVALID_DEVICE, "invalid device ordinal"),
     ERROR_TEXT(CUDA_ERROR_INVALID_CONTEXT, "invalid device context"),
     ERROR_TEXT(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
-    ERROR_TEXT(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, "system has unsupported display driver / cuda driver combination"),
+    ERROR_TEXT(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH,
+               "system has unsupported display driver / cuda driver combination"),
     ERROR_TEXT(CUDA_ERROR_UNKNOWN, "unknown error"),
 #undef ERROR_TEXT
 };
@@ -65,7 +69,8 @@ static struct cuda_call enter(const char *function, bool valid)
     if (!link)
         return (struct cuda_call){.error = CUDA_ERROR_NO_DEVICE};
     CUresult error = driver_enter(link, function);
-    return (struct cuda_call){.error = error || valid ? error : CUDA_ERROR_INVALID_VALUE, .link = link};
+    return (struct cuda_call){.error = error || valid ? error : CUDA_ERROR_INVALID_VALUE,
+                              .link = link};
 }
 
 struct cuda_call cuda_call_begin(const char *function, bool valid)
@@ -115,7 +120,8 @@ static CUresult start(const struct sim_state *state)
         return CUDA_ERROR_NO_DEVICE;
     if (state->conditions.mismatch)
         return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
-    return cuda_visible_devices(&state->machine, getenv("CUDA_VISIBLE_DEVICES"), order && equal(order, "PCI_BUS_ID"), &visible);
+    return cuda_visible_devices(&state->machine, getenv("CUDA_VISIBLE_DEVICES"),
+                                order && equal(order, "PCI_BUS_ID"), &visible);
 }
 
 CUresult cuInit(unsigned flags)
@@ -196,7 +202,8 @@ CUresult cuDeviceGetPCIBusId(char *out, int size, CUdevice device)
 {
     CUDA_CALL call = cuda_call_begin(__func__, out && size > 0);
     if (!cuda_call_select(&call, device))
-        snprintf(out, (size_t)size, "%04X:%02X:%02X.0", call.gpu->pci.domain, call.gpu->pci.bus, call.gpu->pci.device);
+        snprintf(out, (size_t)size, "%04X:%02X:%02X.0", call.gpu->pci.domain, call.gpu->pci.bus,
+                 call.gpu->pci.device);
     return call.error;
 }
 
@@ -206,7 +213,8 @@ CUresult cuDeviceGetAttribute(int *out, int attribute, CUdevice device)
     if (cuda_call_select(&call, device))
         return call.error;
     const int answers[][2] = {
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, (int)(call.slice ? call.slice->profile.sms : call.gpu->sms)},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+         (int)(call.slice ? call.slice->profile.sms : call.gpu->sms)},
         {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, (int)call.gpu->pci.bus},
         {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, (int)call.gpu->pci.device},
         {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, (int)call.gpu->pci.domain},

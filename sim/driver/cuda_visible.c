@@ -1,7 +1,8 @@
 /*
- * How a mask is read was measured on a card with MIG off. How slices are enumerated follows NVIDIA's
- * MIG guide. What a number means beside slices from R570 on is unverified: here it is a place in the
- * list that an unset mask gives, in which a card in MIG mode with no slices still has a place.
+ * How a mask is read was measured on a card with MIG off. How slices are enumerated follows
+ * NVIDIA's MIG guide. What a number means beside slices from R570 on is unverified: here it is a
+ * place in the list that an unset mask gives, in which a card in MIG mode with no slices still has
+ * a place.
  */
 #include "sim/driver/cuda_visible.h"
 
@@ -28,14 +29,17 @@ static unsigned order_gpus(const struct sim_machine *machine, bool pci_order, un
         if (!is_usable(&machine->gpus[i]))
             continue;
         unsigned place = count++;
-        for (; place && comes_before(&machine->gpus[i], &machine->gpus[order[place - 1]], pci_order); place--)
+        for (;
+             place && comes_before(&machine->gpus[i], &machine->gpus[order[place - 1]], pci_order);
+             place--)
             order[place] = order[place - 1];
         order[place] = i;
     }
     return count;
 }
 
-static struct cuda_device slice_device(const struct sim_machine *machine, unsigned gpu, unsigned index)
+static struct cuda_device slice_device(const struct sim_machine *machine, unsigned gpu,
+                                       unsigned index)
 {
     const struct sim_slice *slice = &machine->gpus[gpu].slices[index];
     return (struct cuda_device){gpu, machine->gpus[gpu].instances[slice->instance].id, slice->id};
@@ -50,15 +54,18 @@ static struct cuda_device card_device(const struct sim_machine *machine, unsigne
     return (struct cuda_device){gpu, -1, -1};
 }
 
-static const struct cuda_device *in_same_instance(const struct cuda_devices *devices, struct cuda_device device)
+static const struct cuda_device *in_same_instance(const struct cuda_devices *devices,
+                                                  struct cuda_device device)
 {
     for (unsigned i = 0; i < devices->count; i++)
-        if (devices->list[i].gpu == device.gpu && devices->list[i].instance_id == device.instance_id)
+        if (devices->list[i].gpu == device.gpu &&
+            devices->list[i].instance_id == device.instance_id)
             return &devices->list[i];
     return NULL;
 }
 
-static void number_devices(const struct sim_machine *machine, bool pci_order, struct cuda_devices *numbered)
+static void number_devices(const struct sim_machine *machine, bool pci_order,
+                           struct cuda_devices *numbered)
 {
     unsigned order[SIM_MAX_GPUS];
     unsigned count = order_gpus(machine, pci_order, order);
@@ -67,35 +74,41 @@ static void number_devices(const struct sim_machine *machine, bool pci_order, st
         numbered->list[numbered->count++] = card_device(machine, order[i]);
         for (unsigned j = 0; j < SIM_MAX_SLICES && sim_driver_since(machine, 570, 0); j++) {
             struct cuda_device device = slice_device(machine, order[i], j);
-            if (sim_slice_visible(&machine->gpus[order[i]].slices[j]) && !in_same_instance(numbered, device))
+            if (sim_slice_visible(&machine->gpus[order[i]].slices[j]) &&
+                !in_same_instance(numbered, device))
                 numbered->list[numbered->count++] = device;
         }
     }
 }
 
-static bool names_slice(const struct sim_machine *machine, const struct mask_entry *entry, const struct sim_gpu *gpu, const struct sim_slice *slice)
+static bool names_slice(const struct sim_machine *machine, const struct mask_entry *entry,
+                        const struct sim_gpu *gpu, const struct sim_slice *slice)
 {
     if (entry->kind == MASK_LEGACY_MIG)
         return mask_entry_matches(entry, gpu->device.uuid) &&
-               entry->gi == (unsigned)gpu->instances[slice->instance].id && entry->ci == (unsigned)slice->id;
+               entry->gi == (unsigned)gpu->instances[slice->instance].id &&
+               entry->ci == (unsigned)slice->id;
     char uuid[SIM_TEXT_SIZE];
     sim_slice_uuid(machine, gpu, slice, uuid);
     return !starts_with(uuid, "MIG-GPU-") && mask_entry_matches(entry, uuid);
 }
 
-static bool find_by_uuid(const struct sim_machine *machine, const struct mask_entry *entry, struct cuda_device *device)
+static bool find_by_uuid(const struct sim_machine *machine, const struct mask_entry *entry,
+                         struct cuda_device *device)
 {
     unsigned matches = 0;
     for (unsigned i = 0; i < machine->gpu_count; i++) {
         const struct sim_gpu *gpu = &machine->gpus[i];
         unsigned on_card = 0;
         for (unsigned j = 0; j < SIM_MAX_SLICES && is_usable(gpu); j++) {
-            if (sim_slice_visible(&gpu->slices[j]) && names_slice(machine, entry, gpu, &gpu->slices[j])) {
+            if (sim_slice_visible(&gpu->slices[j]) &&
+                names_slice(machine, entry, gpu, &gpu->slices[j])) {
                 *device = slice_device(machine, i, j);
                 on_card++;
             }
         }
-        if (!on_card && is_usable(gpu) && entry->kind == MASK_UUID && mask_entry_matches(entry, gpu->device.uuid)) {
+        if (!on_card && is_usable(gpu) && entry->kind == MASK_UUID &&
+            mask_entry_matches(entry, gpu->device.uuid)) {
             *device = card_device(machine, i);
             on_card++;
         }
@@ -112,7 +125,8 @@ static bool is_listed(const struct cuda_devices *devices, struct cuda_device dev
     return false;
 }
 
-static CUresult read_mask(const struct sim_machine *machine, const char *mask, const struct cuda_devices *numbered, struct cuda_devices *named)
+static CUresult read_mask(const struct sim_machine *machine, const char *mask,
+                          const struct cuda_devices *numbered, struct cuda_devices *named)
 {
     struct mask_entry entry;
     bool numbers = false;
@@ -133,7 +147,8 @@ static CUresult read_mask(const struct sim_machine *machine, const char *mask, c
     return CUDA_SUCCESS;
 }
 
-CUresult cuda_visible_devices(const struct sim_machine *machine, const char *mask, bool pci_order, struct cuda_devices *visible)
+CUresult cuda_visible_devices(const struct sim_machine *machine, const char *mask, bool pci_order,
+                              struct cuda_devices *visible)
 {
     struct cuda_devices numbered;
     struct cuda_devices named;
@@ -152,7 +167,8 @@ CUresult cuda_visible_devices(const struct sim_machine *machine, const char *mas
             visible->count = 1;
             break;
         }
-        if (is_slice ? !in_same_instance(visible, device) : machine->gpus[device.gpu].mig != SIM_MIG_ON)
+        if (is_slice ? !in_same_instance(visible, device)
+                     : machine->gpus[device.gpu].mig != SIM_MIG_ON)
             visible->list[visible->count++] = device;
     }
     return visible->count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;

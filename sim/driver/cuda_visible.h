@@ -4,7 +4,9 @@
 #include "sim/driver/cuda_api.h"
 #include "sim/machine.h"
 
-enum { CUDA_MAX_DEVICES = 64 };
+enum {
+    CUDA_MAX_DEVICES = 64
+};
 
 /* By ids and not by pointer, since the instance may be destroyed while the process runs. */
 struct cuda_device {
@@ -18,4 +20,5 @@ struct cuda_devices {
 };
 
 /* `mask` is CUDA_VISIBLE_DEVICES, or NULL. Returns what cuInit does. */
-CUresult cuda_visible_devices(const struct sim_machine *machine, const char *mask, bool pci_order, struct cuda_devices *visible);
+CUresult cuda_visible_devices(const struct sim_machine *machine, const char *mask, bool pci_order,
+                              struct cuda_devices *visible);

@@ -5,8 +5,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { BUSY_SM_PERCENT = 75, BUSY_MEMORY_PERCENT = 40, GPM_VERSION = 1 };
-enum { GPM_GRAPHICS_UTIL = 1, GPM_SM_OCCUPANCY = 3, GPM_TENSOR_UTIL = 5 };
+enum {
+    BUSY_SM_PERCENT = 75,
+    BUSY_MEMORY_PERCENT = 40,
+    GPM_VERSION = 1
+};
+enum {
+    GPM_GRAPHICS_UTIL = 1,
+    GPM_SM_OCCUPANCY = 3,
+    GPM_TENSOR_UTIL = 5
+};
 
 /* The caller's array, of either kind of record. */
 struct process_list {
@@ -15,7 +23,8 @@ struct process_list {
     unsigned room, count;
 };
 
-static void add_process(const struct call *call, struct process_list *list, uint32_t pid, int slice, uint64_t bytes)
+static void add_process(const struct call *call, struct process_list *list, uint32_t pid, int slice,
+                        uint64_t bytes)
 {
     if (!pid || slice >= SIM_MAX_SLICES || (call->slice && slice != call_slice_number(call)))
         return;
@@ -39,7 +48,8 @@ static void add_compute_processes(const struct call *call, struct process_list *
     add_process(call, list, gpu->device.busy_pid, SIM_WHOLE_GPU, gpu->device.busy_bytes);
     for (int i = 0; i < SIM_MAX_SLICES; i++)
         if (gpu->slices[i].present)
-            add_process(call, list, gpu->slices[i].device.busy_pid, i, gpu->slices[i].device.busy_bytes);
+            add_process(call, list, gpu->slices[i].device.busy_pid, i,
+                        gpu->slices[i].device.busy_bytes);
     for (unsigned i = 0; i < call->state->process_count; i++) {
         const struct sim_process *process = &call->state->processes[i];
         if (process->gpu == call_gpu_number(call))
@@ -48,9 +58,11 @@ static void add_compute_processes(const struct call *call, struct process_list *
 }
 
 /* Nothing here is a graphics or MPS client. */
-static nvmlReturn_t list_processes(const char *function, nvmlDevice_t device, unsigned *count, struct process_list list)
+static nvmlReturn_t list_processes(const char *function, nvmlDevice_t device, unsigned *count,
+                                   struct process_list list)
 {
-    CALL call = call_on_device(function, device, count && (!*count || list.records || list.short_records));
+    CALL call =
+        call_on_device(function, device, count && (!*count || list.records || list.short_records));
     if (call.error)
         return call.error;
     if (call_on_refusing_parent(&call))
@@ -62,10 +74,10 @@ static nvmlReturn_t list_processes(const char *function, nvmlDevice_t device, un
     return list.count > list.room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
-#define LIST_PROCESSES(name, record, field) \
-    nvmlReturn_t name(nvmlDevice_t device, unsigned *count, record *out) \
-    { \
-        return list_processes(__func__, device, count, (struct process_list){.field = out}); \
+#define LIST_PROCESSES(name, record, field)                                                        \
+    nvmlReturn_t name(nvmlDevice_t device, unsigned *count, record *out)                           \
+    {                                                                                              \
+        return list_processes(__func__, device, count, (struct process_list){.field = out});       \
     }
 
 LIST_PROCESSES(nvmlDeviceGetComputeRunningProcesses, nvmlProcessInfo_v1_t, short_records)
@@ -206,13 +218,15 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request)
         return call.error;
     if (request->version != GPM_VERSION)
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    if (!request->sample1->taken || !request->sample2->taken || request->numMetrics > ARRAY_SIZE(request->metrics))
+    if (!request->sample1->taken || !request->sample2->taken ||
+        request->numMetrics > ARRAY_SIZE(request->metrics))
         return NVML_ERROR_INVALID_ARGUMENT;
     for (unsigned i = 0; i < request->numMetrics; i++) {
         nvmlGpmMetric_t *metric = &request->metrics[i];
         int percent = busy_percent(metric->metricId);
         metric->nvmlReturn = percent < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
-        metric->value = percent < 0 ? 0 : percent * (request->sample1->busy + request->sample2->busy) / 2.0;
+        metric->value =
+            percent < 0 ? 0 : percent * (request->sample1->busy + request->sample2->busy) / 2.0;
     }
     return NVML_SUCCESS;
 }

@@ -5,8 +5,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum handle_kind { GPU_HANDLE, SLICE_HANDLE, INSTANCE_HANDLE, COMPUTE_HANDLE, HANDLE_KINDS };
-enum { INSTANCE_IDS = SIM_MAX_GPU_INSTANCE_ID + 1, COMPUTE_IDS = SIM_MAX_COMPUTE_INSTANCE_ID + 1 };
+enum handle_kind {
+    GPU_HANDLE,
+    SLICE_HANDLE,
+    INSTANCE_HANDLE,
+    COMPUTE_HANDLE,
+    HANDLE_KINDS
+};
+enum {
+    INSTANCE_IDS = SIM_MAX_GPU_INSTANCE_ID + 1,
+    COMPUTE_IDS = SIM_MAX_COMPUTE_INSTANCE_ID + 1
+};
 
 /* Only the addresses matter. */
 static char handles[HANDLE_KINDS][SIM_MAX_GPUS][INSTANCE_IDS][COMPUTE_IDS];
@@ -115,7 +124,8 @@ nvmlDevice_t gpu_handle(const struct call *call)
 
 nvmlDevice_t slice_handle(const struct call *call)
 {
-    return (void *)&handles[SLICE_HANDLE][call_gpu_number(call)][call->instance->id][call->slice->id];
+    return (
+        void *)&handles[SLICE_HANDLE][call_gpu_number(call)][call->instance->id][call->slice->id];
 }
 
 nvmlGpuInstance_t instance_handle(const struct call *call)
@@ -125,7 +135,8 @@ nvmlGpuInstance_t instance_handle(const struct call *call)
 
 nvmlComputeInstance_t compute_handle(const struct call *call)
 {
-    return (void *)&handles[COMPUTE_HANDLE][call_gpu_number(call)][call->instance->id][call->slice->id];
+    return (
+        void *)&handles[COMPUTE_HANDLE][call_gpu_number(call)][call->instance->id][call->slice->id];
 }
 
 void call_select_slice(struct call *call, struct sim_slice *slice)
@@ -173,8 +184,10 @@ nvmlReturn_t give_text(char *out, unsigned size, const char *text)
 void give_pci(const struct sim_gpu *gpu, nvmlPciInfo_t *out)
 {
     const struct sim_pci *pci = &gpu->pci;
-    *out = (nvmlPciInfo_t){"", pci->domain, pci->bus, pci->device, pci->device_id, pci->subsystem_id};
+    *out =
+        (nvmlPciInfo_t){"", pci->domain, pci->bus, pci->device, pci->device_id, pci->subsystem_id};
     snprintf(out->busIdLegacy, sizeof(out->busIdLegacy), "%04X:%02X:%02X.0", pci->domain, pci->bus,
              pci->device);
-    snprintf(out->busId, sizeof(out->busId), "%08X:%02X:%02X.0", pci->domain, pci->bus, pci->device);
+    snprintf(out->busId, sizeof(out->busId), "%08X:%02X:%02X.0", pci->domain, pci->bus,
+             pci->device);
 }

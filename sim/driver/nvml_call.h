@@ -1,4 +1,5 @@
-/* What every NVML function starts with: the lock, the faults, and its handle checked and resolved. */
+/* What every NVML function starts with: the lock, the faults, and its handle checked and resolved.
+ */
 #pragma once
 
 #include "sim/driver/nvml_api.h"

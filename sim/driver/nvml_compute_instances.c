@@ -6,7 +6,10 @@
 #include <stddef.h>
 #include <stdio.h>
 
-enum { COMPUTE_PROFILE_ENUMS = 8, SHARED_ENGINES = 0 };
+enum {
+    COMPUTE_PROFILE_ENUMS = 8,
+    SHARED_ENGINES = 0
+};
 
 static nvmlReturn_t privilege_error(const struct call *call)
 {
@@ -16,7 +19,8 @@ static nvmlReturn_t privilege_error(const struct call *call)
 }
 
 /* Passes on an earlier error. */
-static nvmlReturn_t find_profile(const struct call *call, nvmlReturn_t error, unsigned id, struct model_compute_profile *profile)
+static nvmlReturn_t find_profile(const struct call *call, nvmlReturn_t error, unsigned id,
+                                 struct model_compute_profile *profile)
 {
     if (error)
         return error;
@@ -30,13 +34,15 @@ static nvmlReturn_t find_profile(const struct call *call, nvmlReturn_t error, un
 }
 
 /* The fields that every version of the record has. */
-#define PROFILE_FIELDS(own, shared) \
-    .id = (own).id, .sliceCount = (own).slices, .instanceCount = (own).max_instances, \
-    .multiprocessorCount = (own).sms, .sharedCopyEngineCount = (shared).copy_engines, \
-    .sharedDecoderCount = (shared).decoders, .sharedEncoderCount = (shared).encoders, \
+#define PROFILE_FIELDS(own, shared)                                                                \
+    .id = (own).id, .sliceCount = (own).slices, .instanceCount = (own).max_instances,              \
+    .multiprocessorCount = (own).sms, .sharedCopyEngineCount = (shared).copy_engines,              \
+    .sharedDecoderCount = (shared).decoders, .sharedEncoderCount = (shared).encoders,              \
     .sharedJpegCount = (shared).jpeg_engines, .sharedOfaCount = (shared).ofa_engines
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfo(nvmlGpuInstance_t handle, unsigned id, unsigned engines, nvmlComputeInstanceProfileInfo_t *out)
+nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfo(nvmlGpuInstance_t handle, unsigned id,
+                                                          unsigned engines,
+                                                          nvmlComputeInstanceProfileInfo_t *out)
 {
     CALL call = call_on_instance(__func__, handle, out && engines == SHARED_ENGINES);
     struct model_compute_profile profile;
@@ -46,7 +52,9 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfo(nvmlGpuInstance_t hand
     return error;
 }
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfoV(nvmlGpuInstance_t handle, unsigned id, unsigned engines, nvmlComputeInstanceProfileInfo_v3_t *out)
+nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfoV(nvmlGpuInstance_t handle, unsigned id,
+                                                           unsigned engines,
+                                                           nvmlComputeInstanceProfileInfo_v3_t *out)
 {
     CALL call = call_on_instance(__func__, handle, out && engines == SHARED_ENGINES);
     struct model_compute_profile profile;
@@ -67,7 +75,8 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfoV(nvmlGpuInstance_t han
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstancePossiblePlacements(nvmlGpuInstance_t handle, unsigned id, nvmlComputeInstancePlacement_t *out, unsigned *count)
+nvmlReturn_t nvmlGpuInstanceGetComputeInstancePossiblePlacements(
+    nvmlGpuInstance_t handle, unsigned id, nvmlComputeInstancePlacement_t *out, unsigned *count)
 {
     CALL call = call_on_instance(__func__, handle, count);
     struct model_compute_profile profile;
@@ -75,13 +84,15 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstancePossiblePlacements(nvmlGpuInstance
     if (error)
         return error;
     *count = 0;
-    for (uint32_t starts = sim_compute_starts(call.instance, profile.slices); starts; starts &= starts - 1, ++*count)
+    for (uint32_t starts = sim_compute_starts(call.instance, profile.slices); starts;
+         starts &= starts - 1, ++*count)
         if (out)
             out[*count] = (nvmlComputeInstancePlacement_t){__builtin_ctz(starts), profile.slices};
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstanceRemainingCapacity(nvmlGpuInstance_t handle, unsigned id, unsigned *out)
+nvmlReturn_t nvmlGpuInstanceGetComputeInstanceRemainingCapacity(nvmlGpuInstance_t handle,
+                                                                unsigned id, unsigned *out)
 {
     CALL call = call_on_instance(__func__, handle, out);
     struct model_compute_profile profile;
@@ -92,7 +103,8 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceRemainingCapacity(nvmlGpuInstance_
     return error;
 }
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstances(nvmlGpuInstance_t handle, unsigned id, nvmlComputeInstance_t *out, unsigned *count)
+nvmlReturn_t nvmlGpuInstanceGetComputeInstances(nvmlGpuInstance_t handle, unsigned id,
+                                                nvmlComputeInstance_t *out, unsigned *count)
 {
     CALL call = call_on_instance(__func__, handle, out && count);
     struct model_compute_profile profile;
@@ -102,13 +114,15 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstances(nvmlGpuInstance_t handle, unsign
     *count = 0;
     for (unsigned i = 0; i < SIM_MAX_SLICES && *count < profile.max_instances; i++) {
         call.slice = &call.gpu->slices[i];
-        if (sim_slice_is_part_of(call.gpu, call.slice, call.instance) && call.slice->profile.id == id)
+        if (sim_slice_is_part_of(call.gpu, call.slice, call.instance) &&
+            call.slice->profile.id == id)
             out[(*count)++] = compute_handle(&call);
     }
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstanceById(nvmlGpuInstance_t handle, unsigned id, nvmlComputeInstance_t *out)
+nvmlReturn_t nvmlGpuInstanceGetComputeInstanceById(nvmlGpuInstance_t handle, unsigned id,
+                                                   nvmlComputeInstance_t *out)
 {
     CALL call = call_on_instance(__func__, handle, out);
     nvmlReturn_t error = privilege_error(&call);
@@ -121,17 +135,22 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceById(nvmlGpuInstance_t handle, uns
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t handle, nvmlComputeInstanceInfo_t *out)
+nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t handle,
+                                           nvmlComputeInstanceInfo_t *out)
 {
     CALL call = call_on_compute(__func__, handle, out);
     if (!call.error)
-        *out = (nvmlComputeInstanceInfo_t){gpu_handle(&call), instance_handle(&call), (unsigned)call.slice->id,
-                                           call.slice->profile.id, {call.slice->start, call.slice->profile.slices}};
+        *out = (nvmlComputeInstanceInfo_t){gpu_handle(&call),
+                                           instance_handle(&call),
+                                           (unsigned)call.slice->id,
+                                           call.slice->profile.id,
+                                           {call.slice->start, call.slice->profile.slices}};
     return call.error;
 }
 
 /* The first version's record ends before the placement. */
-nvmlReturn_t nvmlComputeInstanceGetInfo(nvmlComputeInstance_t handle, nvmlComputeInstanceInfo_t *out)
+nvmlReturn_t nvmlComputeInstanceGetInfo(nvmlComputeInstance_t handle,
+                                        nvmlComputeInstanceInfo_t *out)
 {
     nvmlComputeInstanceInfo_t info;
     nvmlReturn_t error = nvmlComputeInstanceGetInfo_v2(handle, out ? &info : NULL);
@@ -140,7 +159,9 @@ nvmlReturn_t nvmlComputeInstanceGetInfo(nvmlComputeInstance_t handle, nvmlComput
     return error;
 }
 
-static nvmlReturn_t create(struct call *call, unsigned id, const nvmlComputeInstancePlacement_t *placement, nvmlComputeInstance_t *out)
+static nvmlReturn_t create(struct call *call, unsigned id,
+                           const nvmlComputeInstancePlacement_t *placement,
+                           nvmlComputeInstance_t *out)
 {
     struct model_compute_profile profile;
     nvmlReturn_t error = find_profile(call, privilege_error(call), id, &profile);
@@ -151,7 +172,8 @@ static nvmlReturn_t create(struct call *call, unsigned id, const nvmlComputeInst
         starts &= sim_start_bit(placement->start);
     if (placement && (!starts || placement->size != profile.slices))
         return NVML_ERROR_INVALID_ARGUMENT;
-    starts = sim_free_starts(starts, profile.slices, sim_instance_taken_slices(call->gpu, call->instance));
+    starts = sim_free_starts(starts, profile.slices,
+                             sim_instance_taken_slices(call->gpu, call->instance));
 
     struct sim_gpu draft = *call->gpu;
     const struct sim_instance *instance = &draft.instances[call->instance - call->gpu->instances];
@@ -172,13 +194,17 @@ static nvmlReturn_t create(struct call *call, unsigned id, const nvmlComputeInst
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlGpuInstanceCreateComputeInstance(nvmlGpuInstance_t handle, unsigned id, nvmlComputeInstance_t *out)
+nvmlReturn_t nvmlGpuInstanceCreateComputeInstance(nvmlGpuInstance_t handle, unsigned id,
+                                                  nvmlComputeInstance_t *out)
 {
     CALL call = call_on_instance(__func__, handle, out);
     return create(&call, id, NULL, out);
 }
 
-nvmlReturn_t nvmlGpuInstanceCreateComputeInstanceWithPlacement(nvmlGpuInstance_t handle, unsigned id, const nvmlComputeInstancePlacement_t *placement, nvmlComputeInstance_t *out)
+nvmlReturn_t
+nvmlGpuInstanceCreateComputeInstanceWithPlacement(nvmlGpuInstance_t handle, unsigned id,
+                                                  const nvmlComputeInstancePlacement_t *placement,
+                                                  nvmlComputeInstance_t *out)
 {
     CALL call = call_on_instance(__func__, handle, placement && out);
     return create(&call, id, placement, out);

@@ -3,7 +3,10 @@
 
 #include <unistd.h>
 
-enum { MAX_NVLINKS = 18, WORD_BITS = sizeof(unsigned long) * CHAR_BIT };
+enum {
+    MAX_NVLINKS = 18,
+    WORD_BITS = sizeof(unsigned long) * CHAR_BIT
+};
 
 /* Refuses a fact that the machine's source did not give. */
 static nvmlReturn_t error_for(const struct call *call, enum sim_fact fact)
@@ -163,7 +166,8 @@ static nvmlReturn_t read_memory(const struct call *call, nvmlMemory_v2_t *memory
         return NVML_ERROR_NO_PERMISSION;
     sim_processes_reap(call->link);
 
-    struct sim_memory own = sim_memory_of(call->state, call_gpu_number(call), call_slice_number(call));
+    struct sim_memory own =
+        sim_memory_of(call->state, call_gpu_number(call), call_slice_number(call));
     *memory = (nvmlMemory_v2_t){NVML_STRUCT_VERSION_OF(nvmlMemory_v2_t, 2), own.total, own.reserved,
                                 own.free, own.used};
     return NVML_SUCCESS;
@@ -193,7 +197,8 @@ static void set_bit(unsigned long *words, unsigned count, unsigned bit)
         words[bit / WORD_BITS] |= 1UL << bit % WORD_BITS;
 }
 
-static nvmlReturn_t give_cpus(const char *function, nvmlDevice_t device, unsigned count, unsigned long *out)
+static nvmlReturn_t give_cpus(const char *function, nvmlDevice_t device, unsigned count,
+                              unsigned long *out)
 {
     CALL call = call_on_gpu(function, device, count && out);
     nvmlReturn_t error = error_for(&call, SIM_FACT_AFFINITY);
@@ -217,13 +222,15 @@ nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t device, unsigned count, unsig
     return give_cpus(__func__, device, count, out);
 }
 
-nvmlReturn_t nvmlDeviceGetCpuAffinityWithinScope(nvmlDevice_t device, unsigned count, unsigned long *out, unsigned scope)
+nvmlReturn_t nvmlDeviceGetCpuAffinityWithinScope(nvmlDevice_t device, unsigned count,
+                                                 unsigned long *out, unsigned scope)
 {
     (void)scope; /* each socket is one NUMA node */
     return give_cpus(__func__, device, count, out);
 }
 
-nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned count, unsigned long *out, unsigned scope)
+nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned count, unsigned long *out,
+                                         unsigned scope)
 {
     (void)scope;
     CALL call = call_on_gpu(__func__, device, count && out);
@@ -237,31 +244,24 @@ nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned count, un
 
 static bool links_are_up(const struct sim_gpu *gpu)
 {
-    return gpu->nvlink && gpu->mig != SIM_MIG_ON && gpu->health != SIM_GPU_LOST;
+    return gpu->mig != SIM_MIG_ON && gpu->health != SIM_GPU_LOST;
 }
 
-/* A card's links go to the other cards in turn. `peer` is NULL for a link that is down. */
+/* `peer` is NULL for a link that is down or goes nowhere. */
 static nvmlReturn_t follow_link(const struct call *call, unsigned link, const struct sim_gpu **peer)
 {
     if (call->error)
         return call->error;
-    unsigned links = call->gpu->architecture == MODEL_ARCH_VOLTA    ? 6
-                     : call->gpu->architecture == MODEL_ARCH_AMPERE ? 12
-                                                                    : MAX_NVLINKS;
-    if (!call->gpu->nvlink || link >= links)
-        return NVML_ERROR_NOT_SUPPORTED;
-
     const struct sim_machine *machine = &call->state->machine;
-    const struct sim_gpu *peers[SIM_MAX_GPUS];
-    unsigned count = 0;
-    for (unsigned i = 1; i < machine->gpu_count; i++) {
-        const struct sim_gpu *other = &machine->gpus[(call_gpu_number(call) + i) % machine->gpu_count];
-        if (links_are_up(call->gpu) && links_are_up(other))
-            peers[count++] = other;
+    unsigned connected = 0;
+    *peer = NULL;
+    for (unsigned i = 0; i < machine->gpu_count && connected <= link; i++) {
+        connected += call->gpu->links[i];
+        if (connected > link && links_are_up(call->gpu) && links_are_up(&machine->gpus[i]))
+            *peer = &machine->gpus[i];
     }
-    /* Every pair gets the same number of links, so that both ends agree. */
-    *peer = count && link < links / count * count ? peers[link % count] : NULL;
-    return NVML_SUCCESS;
+    return link < connected || link < call->gpu->link_ports ? NVML_SUCCESS
+                                                            : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, unsigned *active)
@@ -274,7 +274,8 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, unsign
     return error;
 }
 
-nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link, nvmlPciInfo_t *out)
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link,
+                                                 nvmlPciInfo_t *out)
 {
     CALL call = call_on_gpu(__func__, device, out && link < MAX_NVLINKS);
     const struct sim_gpu *peer;

@@ -5,7 +5,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { CAPABILITY_GRAPHICS = 2 };
+enum {
+    CAPABILITY_GRAPHICS = 2
+};
 
 static bool card_is_busy(const struct call *call)
 {
@@ -33,7 +35,8 @@ nvmlReturn_t nvmlDeviceSetMigMode(nvmlDevice_t device, unsigned enable, nvmlRetu
     if (!call_is_privileged(&call))
         return NVML_ERROR_NO_PERMISSION;
 
-    /* Ampere records the mode and then tries a reset, which a process blocks. Later cards need none. */
+    /* Ampere records the mode and then tries a reset, which a process blocks. Later cards need
+     * none. */
     bool blocked = mode != gpu->mig && card_is_busy(&call);
     if ((!enable && has_instances(gpu)) || (blocked && gpu->architecture != MODEL_ARCH_AMPERE))
         return NVML_ERROR_IN_USE;
@@ -72,7 +75,8 @@ static nvmlReturn_t instances_error(const struct call *call)
 }
 
 /* Each of these passes on an earlier error. */
-static nvmlReturn_t profile_by_enum(const struct call *call, unsigned nvml_enum, const struct model_profile **profile)
+static nvmlReturn_t profile_by_enum(const struct call *call, unsigned nvml_enum,
+                                    const struct model_profile **profile)
 {
     nvmlReturn_t error = profiles_error(call);
     if (error)
@@ -82,11 +86,13 @@ static nvmlReturn_t profile_by_enum(const struct call *call, unsigned nvml_enum,
         if ((*profile)->nvml_enum == nvml_enum)
             return NVML_SUCCESS;
     }
-    return sim_driver_has_profile_enum(&call->state->machine, nvml_enum) ? NVML_ERROR_NOT_SUPPORTED
-                                                                         : NVML_ERROR_INVALID_ARGUMENT;
+    return sim_driver_has_profile_enum(&call->state->machine, nvml_enum)
+               ? NVML_ERROR_NOT_SUPPORTED
+               : NVML_ERROR_INVALID_ARGUMENT;
 }
 
-static nvmlReturn_t profile_by_id(const struct call *call, nvmlReturn_t error, unsigned id, const struct model_profile **profile)
+static nvmlReturn_t profile_by_id(const struct call *call, nvmlReturn_t error, unsigned id,
+                                  const struct model_profile **profile)
 {
     if (error)
         return error;
@@ -99,14 +105,15 @@ static nvmlReturn_t profile_by_id(const struct call *call, nvmlReturn_t error, u
 }
 
 /* The fields that every version of the record has. */
-#define PROFILE_FIELDS(profile) \
-    .id = (profile)->id, .sliceCount = (profile)->slices, .instanceCount = (profile)->max_instances, \
-    .multiprocessorCount = (profile)->sms, .copyEngineCount = (profile)->copy_engines, \
-    .decoderCount = (profile)->decoders, .encoderCount = (profile)->encoders, \
-    .jpegCount = (profile)->jpeg_engines, .ofaCount = (profile)->ofa_engines, \
-    .memorySizeMB = (profile)->memory_mib
+#define PROFILE_FIELDS(profile)                                                                    \
+    .id = (profile)->id, .sliceCount = (profile)->slices,                                          \
+    .instanceCount = (profile)->max_instances, .multiprocessorCount = (profile)->sms,              \
+    .copyEngineCount = (profile)->copy_engines, .decoderCount = (profile)->decoders,               \
+    .encoderCount = (profile)->encoders, .jpegCount = (profile)->jpeg_engines,                     \
+    .ofaCount = (profile)->ofa_engines, .memorySizeMB = (profile)->memory_mib
 
-nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfo(nvmlDevice_t device, unsigned nvml_enum, nvmlGpuInstanceProfileInfo_t *out)
+nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfo(nvmlDevice_t device, unsigned nvml_enum,
+                                                 nvmlGpuInstanceProfileInfo_t *out)
 {
     CALL call = call_on_gpu(__func__, device, out);
     const struct model_profile *profile;
@@ -117,7 +124,8 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfo(nvmlDevice_t device, unsigned n
 }
 
 /* Like the real driver, this leaves `version` at 0. */
-static nvmlReturn_t give_named_profile(const struct call *call, const struct model_profile *profile, nvmlGpuInstanceProfileInfo_v2_t *out)
+static nvmlReturn_t give_named_profile(const struct call *call, const struct model_profile *profile,
+                                       nvmlGpuInstanceProfileInfo_v2_t *out)
 {
     if (out->version == NVML_STRUCT_VERSION_OF(nvmlGpuInstanceProfileInfo_v2_t, 2)) {
         *out = (nvmlGpuInstanceProfileInfo_v2_t){PROFILE_FIELDS(profile)};
@@ -134,7 +142,8 @@ static nvmlReturn_t give_named_profile(const struct call *call, const struct mod
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned nvml_enum, nvmlGpuInstanceProfileInfo_v2_t *out)
+nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned nvml_enum,
+                                                  nvmlGpuInstanceProfileInfo_v2_t *out)
 {
     CALL call = call_on_gpu(__func__, device, out);
     const struct model_profile *profile;
@@ -142,7 +151,8 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned 
     return error ? error : give_named_profile(&call, profile, out);
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoByIdV(nvmlDevice_t device, unsigned id, nvmlGpuInstanceProfileInfo_v2_t *out)
+nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoByIdV(nvmlDevice_t device, unsigned id,
+                                                      nvmlGpuInstanceProfileInfo_v2_t *out)
 {
     CALL call = call_on_gpu(__func__, device, out);
     const struct model_profile *profile;
@@ -150,7 +160,9 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoByIdV(nvmlDevice_t device, unsig
     return error ? error : give_named_profile(&call, profile, out);
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements_v2(nvmlDevice_t device, unsigned id, nvmlGpuInstancePlacement_t *out, unsigned *count)
+nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements_v2(nvmlDevice_t device, unsigned id,
+                                                           nvmlGpuInstancePlacement_t *out,
+                                                           unsigned *count)
 {
     CALL call = call_on_gpu(__func__, device, count);
     const struct model_profile *profile;
@@ -165,7 +177,9 @@ nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements_v2(nvmlDevice_t device, 
 }
 
 /* The first version cannot be asked for a count: the caller makes room for `instanceCount`. */
-nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements(nvmlDevice_t device, unsigned id, nvmlGpuInstancePlacement_t *out, unsigned *count)
+nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements(nvmlDevice_t device, unsigned id,
+                                                        nvmlGpuInstancePlacement_t *out,
+                                                        unsigned *count)
 {
     CALL call = call_on_gpu(__func__, device, out && count);
     const struct model_profile *profile;
@@ -173,7 +187,8 @@ nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements(nvmlDevice_t device, uns
     if (error)
         return error;
     *count = 0;
-    for (uint32_t starts = profile->starts; starts && *count < profile->max_instances; starts &= starts - 1)
+    for (uint32_t starts = profile->starts; starts && *count < profile->max_instances;
+         starts &= starts - 1)
         out[(*count)++] = (nvmlGpuInstancePlacement_t){__builtin_ctz(starts), profile->size};
     return NVML_SUCCESS;
 }
@@ -186,7 +201,8 @@ static unsigned remaining_capacity(const struct sim_gpu *gpu, const struct model
     return room < allowed ? room : allowed;
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstanceRemainingCapacity(nvmlDevice_t device, unsigned id, unsigned *out)
+nvmlReturn_t nvmlDeviceGetGpuInstanceRemainingCapacity(nvmlDevice_t device, unsigned id,
+                                                       unsigned *out)
 {
     CALL call = call_on_gpu(__func__, device, out);
     const struct model_profile *profile;
@@ -196,7 +212,8 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceRemainingCapacity(nvmlDevice_t device, unsi
     return error;
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstances(nvmlDevice_t device, unsigned id, nvmlGpuInstance_t *out, unsigned *count)
+nvmlReturn_t nvmlDeviceGetGpuInstances(nvmlDevice_t device, unsigned id, nvmlGpuInstance_t *out,
+                                       unsigned *count)
 {
     CALL call = call_on_gpu(__func__, device, out && count);
     const struct model_profile *profile;
@@ -233,11 +250,13 @@ nvmlReturn_t nvmlGpuInstanceGetInfo(nvmlGpuInstance_t handle, nvmlGpuInstanceInf
     const struct sim_instance *instance = call.instance;
     *out = (nvmlGpuInstanceInfo_t){gpu_handle(&call), (unsigned)instance->id, instance->profile.id};
     if (instance->profile.size)
-        out->placement = (nvmlGpuInstancePlacement_t){(unsigned)instance->start, instance->profile.size};
+        out->placement =
+            (nvmlGpuInstancePlacement_t){(unsigned)instance->start, instance->profile.size};
     return NVML_SUCCESS;
 }
 
-static nvmlReturn_t create(struct call *call, unsigned id, const nvmlGpuInstancePlacement_t *placement, nvmlGpuInstance_t *out)
+static nvmlReturn_t create(struct call *call, unsigned id,
+                           const nvmlGpuInstancePlacement_t *placement, nvmlGpuInstance_t *out)
 {
     const struct model_profile *profile;
     nvmlReturn_t error = profile_by_id(call, instances_error(call), id, &profile);
@@ -252,9 +271,11 @@ static nvmlReturn_t create(struct call *call, unsigned id, const nvmlGpuInstance
     if (!starts || !remaining_capacity(call->gpu, profile))
         return NVML_ERROR_INSUFFICIENT_RESOURCES;
 
-    /* The driver takes the last free place and never looks ahead, so the order of creation matters. */
+    /* The driver takes the last free place and never looks ahead, so the order of creation matters.
+     */
     struct sim_gpu draft = *call->gpu;
-    struct sim_instance *made = sim_gpu_add_instance(&draft, profile, SIM_ANY, sim_last_start(starts));
+    struct sim_instance *made =
+        sim_gpu_add_instance(&draft, profile, SIM_ANY, sim_last_start(starts));
     if (!made || !sim_gpu_arrange(&draft))
         return NVML_ERROR_INSUFFICIENT_RESOURCES;
 
@@ -275,7 +296,9 @@ nvmlReturn_t nvmlDeviceCreateGpuInstance(nvmlDevice_t device, unsigned id, nvmlG
     return create(&call, id, NULL, out);
 }
 
-nvmlReturn_t nvmlDeviceCreateGpuInstanceWithPlacement(nvmlDevice_t device, unsigned id, const nvmlGpuInstancePlacement_t *placement, nvmlGpuInstance_t *out)
+nvmlReturn_t nvmlDeviceCreateGpuInstanceWithPlacement(nvmlDevice_t device, unsigned id,
+                                                      const nvmlGpuInstancePlacement_t *placement,
+                                                      nvmlGpuInstance_t *out)
 {
     CALL call = call_on_gpu(__func__, device, placement && out);
     return create(&call, id, placement, out);

@@ -203,7 +203,8 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *out)
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t *out)
 {
     struct sim_pci pci;
-    CALL call = call_on_system(__func__, address && out && sim_pci_scan(&address, &pci) && !*address);
+    CALL call =
+        call_on_system(__func__, address && out && sim_pci_scan(&address, &pci) && !*address);
     if (call.error)
         return call.error;
     while (next_gpu(&call))
@@ -263,7 +264,8 @@ nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *out)
     return call.error;
 }
 
-nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *out)
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index,
+                                                 nvmlDevice_t *out)
 {
     CALL call = call_on_gpu(__func__, device, out);
     if (call.error)
@@ -274,7 +276,8 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned i
         return NVML_ERROR_INVALID_ARGUMENT;
     for (unsigned i = 0; i < SIM_MAX_SLICES; i++) {
         struct sim_slice *slice = &call.gpu->slices[i];
-        if (takes_an_index(slice, is_renumbered(call.gpu)) && index-- == 0 && sim_slice_visible(slice)) {
+        if (takes_an_index(slice, is_renumbered(call.gpu)) && index-- == 0 &&
+            sim_slice_visible(slice)) {
             call_select_slice(&call, slice);
             *out = slice_handle(&call);
             return NVML_SUCCESS;

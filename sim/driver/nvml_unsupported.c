@@ -10,11 +10,11 @@ static nvmlReturn_t unsupported(const char *function, nvmlDevice_t device)
     return call.error ? call.error : NVML_ERROR_NOT_SUPPORTED;
 }
 
-#define UNSUPPORTED(name) \
-    EXPORTED nvmlReturn_t name(nvmlDevice_t device); \
-    nvmlReturn_t name(nvmlDevice_t device) \
-    { \
-        return unsupported(__func__, device); \
+#define UNSUPPORTED(name)                                                                          \
+    EXPORTED nvmlReturn_t name(nvmlDevice_t device);                                               \
+    nvmlReturn_t name(nvmlDevice_t device)                                                         \
+    {                                                                                              \
+        return unsupported(__func__, device);                                                      \
     }
 
 UNSUPPORTED(nvmlDeviceGetApplicationsClock)
