@@ -4,6 +4,10 @@
 #include "common/nvml_api.h"
 
 typedef struct {
+    unsigned long long bar1Total, bar1Free, bar1Used;
+} nvmlBAR1Memory_t;
+
+typedef struct {
     unsigned pid;
     unsigned long long usedGpuMemory;
 } nvmlProcessInfo_v1_t;
@@ -41,6 +45,7 @@ typedef struct {
     X(nvmlDeviceGetIndex, (nvmlDevice_t, unsigned *)) \
     X(nvmlDeviceGetArchitecture, (nvmlDevice_t, unsigned *)) \
     X(nvmlDeviceGetCudaComputeCapability, (nvmlDevice_t, int *, int *)) \
+    X(nvmlDeviceGetBAR1MemoryInfo, (nvmlDevice_t, nvmlBAR1Memory_t *)) \
     X(nvmlDeviceGetNumGpuCores, (nvmlDevice_t, unsigned *)) \
     X(nvmlDeviceGetPersistenceMode, (nvmlDevice_t, unsigned *)) \
     X(nvmlDeviceGetComputeMode, (nvmlDevice_t, unsigned *)) \

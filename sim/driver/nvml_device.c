@@ -191,6 +191,17 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *ou
     return read_memory(&call, out);
 }
 
+/* nvitop cannot show a slice without this. The window is as large as the memory, and unused. */
+nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t *out)
+{
+    CALL call = call_on_device(__func__, device, out);
+    nvmlMemory_v2_t memory;
+    nvmlReturn_t error = read_memory(&call, &memory);
+    if (!error)
+        *out = (nvmlBAR1Memory_t){memory.total, memory.total, 0};
+    return error;
+}
+
 static void set_bit(unsigned long *words, unsigned count, unsigned bit)
 {
     if (bit / WORD_BITS < count)

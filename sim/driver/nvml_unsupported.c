@@ -18,7 +18,6 @@ static nvmlReturn_t unsupported(const char *function, nvmlDevice_t device)
     }
 
 UNSUPPORTED(nvmlDeviceGetApplicationsClock)
-UNSUPPORTED(nvmlDeviceGetBAR1MemoryInfo)
 UNSUPPORTED(nvmlDeviceGetBrand)
 UNSUPPORTED(nvmlDeviceGetClock)
 UNSUPPORTED(nvmlDeviceGetClockInfo)
