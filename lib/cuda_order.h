@@ -1,0 +1,17 @@
+/* How CUDA numbers the cards. */
+#pragma once
+
+#include "lib/snapshot.h"
+
+/* From this driver branch on, one process sees a slice of each GPU instance, not one in all. */
+#define MULTI_INSTANCE_BRANCH 570
+
+struct cuda_order {
+    const migrun_gpu *gpus[LIMIT_GPUS]; /* those that answer, in PCI order */
+    size_t count;
+    bool certain; /* CUDA puts the fastest model first, unless told to go by PCI address */
+};
+
+void cuda_order_read(const migrun_snapshot *snapshot, struct cuda_order *order);
+/* Whether it is known that a number in the mask counts cards, rather than slices. */
+bool cuda_numbers_cards(const migrun_snapshot *snapshot);
