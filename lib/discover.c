@@ -96,7 +96,7 @@ static nvmlReturn_t read_slice_uuid(const struct driver *driver, nvmlDevice_t ha
                                     migrun_device *slice)
 {
     nvmlReturn_t result = read_text(driver->nvmlDeviceGetUUID, handle, slice->uuid);
-    if (starts_with(slice->uuid, "MIG-"))
+    if (!result && starts_with(slice->uuid, "MIG-"))
         return NVML_SUCCESS;
     if (result && result != NVML_ERROR_NOT_SUPPORTED)
         return result;

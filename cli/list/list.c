@@ -1,0 +1,182 @@
+#include "cli/alloc.h"
+#include "cli/devices.h"
+#include "cli/list/listing.h"
+#include "cli/output.h"
+#include "common/error.h"
+#include "common/text.h"
+
+#include <stdlib.h>
+
+#pragma weak migrun_holders_read
+#pragma weak migrun_holders_free
+#pragma weak migrun_holders_count
+
+struct column_list {
+    const struct column **items;
+    size_t count;
+};
+
+static struct settings {
+    migrun_selector *selector;
+    bool json, uuids, count, topology, all, free;
+    struct column_list columns;
+    enum list_format format;
+} settings = {.format = FORMAT_NONE};
+
+static migrun_status fail_unknown_column(const char *name, migrun_error *error)
+{
+    error_set(error, MIGRUN_ERR_INPUT, "there is no column '%.80s'. The columns are:", name);
+    for (const struct column *column = columns; column->name; column++)
+        error_append(error, "\n  %-16s%s", column->name, column->help);
+    return MIGRUN_ERR_INPUT;
+}
+
+static migrun_status option_columns(const struct option_spec *option, const char *text, void *field,
+                                    migrun_error *error)
+{
+    (void)option;
+    struct column_list *list = field;
+    char *copy = xstrdup(text);
+    migrun_status status = MIGRUN_OK;
+    for (char *rest = copy; rest && !status;) {
+        const char *name = text_trim(strsep(&rest, ","));
+        const struct column *column = column_by_name(name);
+        if (column)
+            APPEND(list->items, list->count) = column;
+        else
+            status = fail_unknown_column(name, error);
+    }
+    free(copy);
+    return status;
+}
+
+static bool needs(const struct settings *wanted, enum column_source source)
+{
+    for (size_t i = 0; i < wanted->columns.count; i++)
+        if (wanted->columns.items[i]->source == source)
+            return true;
+    if (source == FROM_TOPOLOGY)
+        return wanted->topology;
+    return wanted->free ||
+           (!wanted->count && !wanted->columns.count && wanted->format == FORMAT_NONE);
+}
+
+/* Fills in the rows. Without the leases a listing is still of use, unless --free rests on them. */
+static migrun_status add_rows(const struct settings *wanted, const migrun_selection *selection,
+                              struct listing *listing, migrun_error *error)
+{
+    size_t count = migrun_selection_device_count(selection);
+    listing->rows = xcalloc(count, sizeof *listing->rows);
+    bool read_leases = needs(wanted, FROM_LEASES) && migrun_holders_read;
+    for (size_t i = 0; i < count; i++) {
+        struct row row = {migrun_selection_device(selection, i), .topology = listing->topology};
+        if (read_leases && migrun_holders_read(row.device, &row.holders, error)) {
+            if (wanted->free)
+                return error->status;
+            say_warning("leases are not shown: %s", error->message);
+            read_leases = false;
+        }
+        if (wanted->free && migrun_holders_count(row.holders) > 0)
+            migrun_holders_free(row.holders);
+        else
+            listing->rows[listing->row_count++] = row;
+    }
+    if (listing->row_count == 0)
+        return fail(error, MIGRUN_ERR_NO_DEVICE,
+                    "no device is free; 'migrun list' shows who holds them");
+    return MIGRUN_OK;
+}
+
+static migrun_status print(const struct settings *wanted, const struct listing *listing,
+                           migrun_error *error)
+{
+    if (wanted->json)
+        print_listing_json(listing);
+    else if (wanted->count)
+        printf("%zu\n", listing->row_count);
+    else if (wanted->format != FORMAT_NONE)
+        print_for_consumer(listing, wanted->format);
+    else if (listing->column_count)
+        return print_columns(listing, error);
+    else if (listing->row_count || migrun_snapshot_device_count(listing->snapshot) == 0)
+        print_tree(listing);
+    return MIGRUN_OK;
+}
+
+static int run_list(void *data, const struct operands *operands)
+{
+    (void)operands;
+    struct settings *wanted = data;
+    if (wanted->uuids + wanted->count + (wanted->format != FORMAT_NONE) +
+            (wanted->json || wanted->columns.count) >
+        1)
+        return usage_error("choose one of --json, --uuids, --count, --columns and --format");
+    if (wanted->uuids)
+        APPEND(wanted->columns.items, wanted->columns.count) = column_by_name("uuid");
+
+    migrun_error error;
+    struct devices devices;
+    migrun_topology *topology = NULL;
+    migrun_status status =
+        (wanted->all ? devices_open_all : devices_open)(&devices, 0, wanted->selector, &error);
+    if (!status && needs(wanted, FROM_TOPOLOGY))
+        status = migrun_topology_load(&topology, &error);
+    struct listing listing = {devices.snapshot, .topology = topology,
+                              .columns = wanted->columns.items,
+                              .column_count = wanted->columns.count};
+    if (!status)
+        status = add_rows(wanted, devices.selection, &listing, &error);
+    /* That no device fits is an answer too: scripts get their empty list, and the status. */
+    if ((!status || status == MIGRUN_ERR_NO_DEVICE) && print(wanted, &listing, &error))
+        status = error.status;
+
+    for (size_t i = 0; i < listing.row_count; i++)
+        if (listing.rows[i].holders)
+            migrun_holders_free(listing.rows[i].holders);
+    free(listing.rows);
+    migrun_topology_free(topology);
+    devices_close(&devices);
+    return status ? report(&error) : EXIT_DONE;
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec output_options[] = {
+    {"json", 0, NULL, "print the GPUs and the devices as JSON", option_flag, FIELD(json)},
+    {"uuids", 0, NULL, "print a UUID a line", option_flag, FIELD(uuids)},
+    {"count", 0, NULL, "print how many devices there are", option_flag, FIELD(count)},
+    {"columns", 0, "LIST",
+     "print these fields, separated by tabs, such as id,profile,memory; an unknown name lists them "
+     "all",
+     option_columns, FIELD(columns)},
+    {"format", 0, "cuda|docker|cdi",
+     "print the devices as CUDA_VISIBLE_DEVICES, docker --gpus or CDI takes them", option_choice,
+     FIELD(format)},
+    {"topology", 0, NULL, "add each device's near CPUs, NUMA node and RDMA adapter", option_flag,
+     FIELD(topology)},
+    {"all", 0, NULL, "look beyond the grant, at every device that the driver shows", option_flag,
+     FIELD(all)},
+    {"free", 0, NULL, "leave out devices that are leased", option_flag, FIELD(free)},
+    {0},
+};
+
+const struct command list_command = {
+    .name = "list",
+    .summary = "show the GPUs and slices that you may use",
+    .description =
+        "Shows the devices that you may use: each MIG slice with its own name and memory,\n"
+        "and each whole GPU. CUDA_VISIBLE_DEVICES and a Slurm job's allocation are a\n"
+        "ceiling. The tree is for people and may change; scripts should take one of the\n"
+        "other forms. The status is 3 if no device fits.\n",
+    .examples = "# What was I given?\n"
+                "migrun list\n"
+                "# One slice's memory, in bytes\n"
+                "migrun list --devices 0:1 --columns memory\n"
+                "# Give a container every 1g slice\n"
+                "docker run --gpus \"$(migrun list --profile 1g --format docker)\" IMAGE\n",
+    .groups = (const struct option_group[]){{"Options", output_options},
+                                            {"Selection", selection_options, FIELD(selector)},
+                                            {0}},
+    .settings = &settings,
+    .run = run_list,
+};
