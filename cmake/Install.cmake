@@ -89,13 +89,11 @@ add_custom_command(OUTPUT ${manual}/reference.md
   DEPENDS generate-manual man/migrun.1.tail man/completion.bash)
 add_custom_target(manual ALL DEPENDS ${manual}/reference.md)
 
-set(MIGRUN_ZSH_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions CACHE STRING
-  "Where zsh's completion goes, below the prefix")
 install(DIRECTORY ${manual}/man1 DESTINATION ${CMAKE_INSTALL_MANDIR} COMPONENT manual)
 install(FILES man/libmigrun.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3 COMPONENT manual)
 install(FILES ${manual}/migrun.bash RENAME migrun
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT manual)
-install(FILES ${manual}/_migrun DESTINATION ${MIGRUN_ZSH_DIR} COMPONENT manual)
+install(FILES ${manual}/_migrun DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions COMPONENT manual)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL COMPONENT manual)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} USE_SOURCE_PERMISSIONS
