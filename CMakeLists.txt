@@ -24,7 +24,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson yaml-0.1 expat ncursesw)
 
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
