@@ -1,0 +1,19 @@
+/* The snapshot file: JSON that every later release must read. docs/snapshots.md describes it. */
+#pragma once
+
+#include "cli/snapshot/facts.h"
+
+#include <jansson.h>
+
+#define SNAPSHOT_FORMAT "migrun-snapshot"
+#define SNAPSHOT_SCHEMA 1
+/* What snapshot_document needs of migrun_snapshot_take. */
+#define SNAPSHOT_DETAILS (MIGRUN_WITH_LAYOUT | MIGRUN_WITH_LINKS)
+
+/* `topology` may be NULL. */
+json_t *snapshot_document(const migrun_snapshot *snapshot, const migrun_topology *topology);
+
+bool looks_like_snapshot(const char *text);
+/* These add to `facts`, which has only its name. */
+migrun_status snapshot_parse(const char *text, struct facts *facts, migrun_error *error);
+migrun_status snapshot_read(const json_t *document, struct facts *facts, migrun_error *error);

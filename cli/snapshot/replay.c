@@ -1,0 +1,287 @@
+/*
+ * What a snapshot leaves out, the replayed driver refuses, as the real one did. What a paste leaves
+ * out is assumed where programs cannot run without it, and is unknown otherwise.
+ */
+#include "cli/snapshot/replay.h"
+
+#include "cli/alloc.h"
+#include "cli/snapshot/card.h"
+#include "cli/snapshot/identify.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The first driver with MIG. Those before R470 name a slice after its parent. */
+#define LEGACY_DRIVER "450.80.02"
+
+static const struct {
+    enum sim_fact fact;
+    const char *label;
+} labels[] = {
+    {SIM_FACT_NAME, "names"},
+    {SIM_FACT_UUID, "UUIDs"},
+    {SIM_FACT_MIG_MODE, "MIG mode"},
+    {SIM_FACT_MEMORY, "memory"},
+    {SIM_FACT_SMS, "SMs"},
+    {SIM_FACT_IDS, "instance ids"},
+    {SIM_FACT_PROFILES, "profile tables"},
+    {SIM_FACT_PLACEMENT, "placements"},
+};
+
+static const char *likely_driver(const struct facts *facts)
+{
+    for (size_t i = 0; i < facts->gpu_count; i++)
+        for (size_t j = 0; j < MAX_SLICES; j++)
+            if (starts_with(facts->gpus[i]->slices[j].fact[SLICE_UUID].text, "MIG-GPU-"))
+                return LEGACY_DRIVER;
+    return SIM_DEFAULT_DRIVER;
+}
+
+static void set_address(struct sim_gpu *gpu, const struct fact *fact)
+{
+    char *rest;
+
+    gpu->pci.domain = (unsigned)strtoul(fact[GPU_PCI].text, &rest, 16);
+    gpu->pci.bus = (unsigned)strtoul(rest + 1, &rest, 16);
+    gpu->pci.device = (unsigned)strtoul(rest + 1, NULL, 16);
+    if (fact[GPU_PCI_ID].known)
+        gpu->pci.device_id = (uint32_t)fact[GPU_PCI_ID].number;
+    if (fact[GPU_SUBSYSTEM_ID].known)
+        gpu->pci.subsystem_id = (uint32_t)fact[GPU_SUBSYSTEM_ID].number;
+}
+
+static void set_identity(const struct card *card)
+{
+    const struct fact *fact = card->facts->fact;
+    struct sim_gpu *gpu = card->gpu;
+    struct sim_device *device = &gpu->device;
+
+    if (!fact[GPU_NAME].known)
+        device->unknown |= SIM_FACT_NAME;
+    else if (!equal(gpu->name, fact[GPU_NAME].text))
+        device->assumed |= SIM_FACT_NAME;
+    if (fact[GPU_UUID].known)
+        snprintf(device->uuid, sizeof(device->uuid), "%s", fact[GPU_UUID].text);
+    else if (card->file->exact)
+        device->unknown |= SIM_FACT_UUID;
+    else
+        device->assumed |= SIM_FACT_UUID;
+    if (fact[GPU_PCI].known)
+        set_address(gpu, fact);
+    else
+        device->unknown |= SIM_FACT_PCI;
+    if (fact[GPU_MINOR].known)
+        gpu->minor = (unsigned)fact[GPU_MINOR].number;
+    else
+        device->unknown |= SIM_FACT_MINOR;
+}
+
+static void set_sizes(const struct card *card)
+{
+    const struct fact *fact = card->facts->fact;
+    struct sim_gpu *gpu = card->gpu;
+
+    if (fact[GPU_MEMORY].known) {
+        gpu->memory_bytes = fact[GPU_MEMORY].number;
+        gpu->used_bytes = fact[GPU_MEMORY_USED].number;
+    } else if (card->model && !card->facts->memory_refused) {
+        gpu->device.assumed |= SIM_FACT_MEMORY;
+    } else {
+        gpu->device.unknown |= SIM_FACT_MEMORY;
+    }
+    if (fact[GPU_SMS].known)
+        gpu->sms = (unsigned)fact[GPU_SMS].number;
+    if (!gpu->sms)
+        gpu->device.unknown |= SIM_FACT_SMS;
+}
+
+/* A container is refused its parent's memory, and with it the profiles and the instances. */
+static void set_tables(const struct card *card)
+{
+    const struct gpu_facts *facts = card->facts;
+    struct sim_gpu *gpu = card->gpu;
+    bool refused = card->file->exact || facts->memory_refused;
+
+    if (card->file->exact) {
+        gpu->profile_count = (unsigned)facts->profile_count;
+        memcpy(gpu->profiles, facts->profiles, sizeof(gpu->profiles));
+        memcpy(gpu->links, facts->links, sizeof(gpu->links));
+    }
+    if (!gpu->profile_count || (card->file->exact ? facts->profiles_withheld : refused))
+        gpu->device.unknown |= SIM_FACT_PROFILES;
+    else if (!card->file->exact)
+        gpu->device.assumed |= SIM_FACT_PROFILES;
+    if (!facts->instances_listed && (refused || !gpu->profile_count))
+        gpu->device.unknown |= SIM_FACT_PLACEMENT;
+    else if (!facts->instances_listed && gpu_slice_set(facts))
+        gpu->device.assumed |= SIM_FACT_PLACEMENT;
+}
+
+static enum sim_mig_mode mode_of(const struct fact *mode, enum sim_mig_mode otherwise)
+{
+    if (!mode->known)
+        return otherwise;
+    if (fact_is(mode, "unsupported"))
+        return SIM_MIG_UNSUPPORTED;
+    return fact_is(mode, "enabled") ? SIM_MIG_ON : SIM_MIG_OFF;
+}
+
+/* In `nvidia-smi -L`, a card with MIG off looks like one with MIG on and no slices. */
+static void set_mode(const struct card *card)
+{
+    const struct fact *fact = card->facts->fact;
+    struct sim_gpu *gpu = card->gpu;
+
+    if (!fact[GPU_MIG].known && gpu->mig != SIM_MIG_ON && !card->facts->error.known)
+        gpu->device.assumed |= SIM_FACT_MIG_MODE;
+    gpu->mig = mode_of(&fact[GPU_MIG], gpu->mig);
+    gpu->mig_pending = mode_of(&fact[GPU_MIG_PENDING], gpu->mig);
+    gpu->needs_reset = gpu->mig != gpu->mig_pending;
+}
+
+static migrun_status add_card(struct facts *file, const struct gpu_facts *facts,
+                              struct sim_machine *machine, migrun_error *error)
+{
+    char name[FACT_TEXT_SIZE];
+    struct card card = {file, facts, identify_model(facts, name), NULL, error};
+
+    card.gpu = sim_machine_add_gpu(machine, card.model);
+    snprintf(card.gpu->name, sizeof(card.gpu->name), "%s", name);
+    if (facts->error.known)
+        card.gpu->health = strcasestr(facts->error.text, "lost") ? SIM_GPU_LOST : SIM_GPU_REFUSED;
+    set_identity(&card);
+    set_sizes(&card);
+    set_tables(&card);
+
+    migrun_status status = card_partition(&card);
+    set_mode(&card);
+    return status;
+}
+
+static bool minor_is_shared(const struct sim_machine *machine, const struct sim_gpu *gpu)
+{
+    for (const struct sim_gpu *other = machine->gpus; other < machine->gpus + machine->gpu_count;
+         other++)
+        if (other != gpu && other->minor == gpu->minor)
+            return true;
+    return false;
+}
+
+/* Device files are named after the minor number, so a made-up one must not be another card's. */
+static void separate_minors(struct sim_machine *machine)
+{
+    for (struct sim_gpu *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count; gpu++)
+        while (gpu->device.unknown & SIM_FACT_MINOR && minor_is_shared(machine, gpu))
+            gpu->minor = (gpu->minor + 1) % SIM_MAX_GPUS;
+}
+
+static void add_labels(struct buf *text, const char *whose, uint32_t assumed)
+{
+    const char *separator = whose;
+
+    for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+        if (assumed & labels[i].fact) {
+            buf_printf(text, "%s%s%s", separator == whose && text->length ? "; " : "", separator,
+                       labels[i].label);
+            separator = ", ";
+        }
+    }
+}
+
+static void write_origin(const struct facts *facts, struct sim_machine *machine)
+{
+    struct buf assumed = {0};
+    struct buf origin = {0};
+    uint32_t of_gpus = 0;
+    uint32_t of_slices = 0;
+
+    for (unsigned i = 0; i < machine->gpu_count; i++) {
+        of_gpus |= machine->gpus[i].device.assumed;
+        for (unsigned j = 0; j < SIM_MAX_SLICES; j++)
+            of_slices |= machine->gpus[i].slices[j].device.assumed;
+    }
+    if (machine->assumed & SIM_FACT_DRIVER)
+        buf_printf(&assumed, "driver %s", machine->driver);
+    add_labels(&assumed, "GPUs' ", of_gpus);
+    add_labels(&assumed, "slices' ", of_slices);
+
+    const char *slash = strrchr(facts->name, '/');
+    buf_printf(&origin, "replay of %s", slash ? slash + 1 : facts->name);
+    if (assumed.length)
+        buf_printf(&origin, " (assumed: %s)", buf_text(&assumed));
+    if (facts->origin)
+        buf_printf(&origin, ", itself simulated: %s", facts->origin);
+    buf_truncate(&assumed, 0);
+    buf_printable(&assumed, buf_text(&origin));
+    snprintf(machine->origin, sizeof(machine->origin), "%s", buf_text(&assumed));
+    buf_free(&assumed);
+    buf_free(&origin);
+}
+
+/* A driver numbers its GPUs from 0 without gaps, so a paste of only some cannot keep its own. */
+static void warn_of_renumbering(struct facts *facts)
+{
+    struct buf changes = {0};
+    size_t line = 0;
+
+    for (size_t i = 0; i < facts->gpu_count; i++) {
+        uint64_t index = facts->gpus[i]->fact[GPU_INDEX].number;
+
+        if (index == i)
+            continue;
+        line = line ? line : facts->gpus[i]->line;
+        buf_printf(&changes, "%sGPU %" PRIu64 " as %zu", changes.length ? ", " : "", index, i);
+    }
+    if (changes.length)
+        facts_warn(facts, line, "the paste is cropped: GPUs before this one are missing. Replaying %s",
+                   buf_text(&changes));
+    buf_free(&changes);
+}
+
+migrun_status machine_from_facts(struct facts *facts, const char *driver,
+                                 struct sim_machine *machine, migrun_error *error)
+{
+    const char *stated = facts->driver.known ? facts->driver.text : NULL;
+    migrun_status status = MIGRUN_OK;
+
+    sim_machine_init(machine, driver ? driver : stated ? stated : likely_driver(facts));
+    if (!driver && !stated && facts->exact)
+        machine->unknown |= SIM_FACT_DRIVER;
+    else if (!stated || !equal(stated, machine->driver))
+        machine->assumed |= SIM_FACT_DRIVER;
+    for (size_t i = 0; !status && i < facts->gpu_count; i++)
+        status = add_card(facts, facts->gpus[i], machine, error);
+    separate_minors(machine);
+    warn_of_renumbering(facts);
+    write_origin(facts, machine);
+    return status;
+}
+
+/* hwloc falls back on the real machine where its file is bad, so that is caught here. */
+static migrun_status check_topology(const struct facts *facts, migrun_error *error)
+{
+    migrun_topology *topology = NULL;
+    migrun_status status = migrun_topology_from_xml(facts->topology_xml, &topology, error);
+
+    migrun_topology_free(topology);
+    if (status)
+        facts_locate(facts, 0, error);
+    return status;
+}
+
+migrun_status machine_from_file(const char *path, const char *driver, struct sim_machine *machine,
+                                char **topology_xml, migrun_error *error)
+{
+    struct facts facts;
+    migrun_status status = facts_from_file(path, &facts, error);
+
+    if (!status)
+        status = machine_from_facts(&facts, driver, machine, error);
+    if (!status && facts.topology_xml)
+        status = check_topology(&facts, error);
+    *topology_xml = !status && facts.topology_xml ? xstrdup(facts.topology_xml) : NULL;
+    facts_say_warnings(&facts);
+    facts_free(&facts);
+    return status;
+}
