@@ -96,6 +96,23 @@ static void set_sizes(const struct card *card)
         gpu->device.unknown |= SIM_FACT_SMS;
 }
 
+/* A snapshot's profiles have no counts of engines, so those come from the model. */
+static struct model_profile with_engines(struct model_profile profile, const struct model *model)
+{
+    const struct model_profile *published =
+        model ? model_profile_by_name(model, profile.name) : NULL;
+
+    if (published) {
+        profile.slice_sms = published->slice_sms;
+        profile.copy_engines = published->copy_engines;
+        profile.decoders = published->decoders;
+        profile.encoders = published->encoders;
+        profile.jpeg_engines = published->jpeg_engines;
+        profile.ofa_engines = published->ofa_engines;
+    }
+    return profile;
+}
+
 /* A container is refused its parent's memory, and with it the profiles and the instances. */
 static void set_tables(const struct card *card)
 {
@@ -105,7 +122,8 @@ static void set_tables(const struct card *card)
 
     if (card->file->exact) {
         gpu->profile_count = (unsigned)facts->profile_count;
-        memcpy(gpu->profiles, facts->profiles, sizeof(gpu->profiles));
+        for (size_t i = 0; i < facts->profile_count; i++)
+            gpu->profiles[i] = with_engines(facts->profiles[i], card->model);
         memcpy(gpu->links, facts->links, sizeof(gpu->links));
     }
     if (!gpu->profile_count || (card->file->exact ? facts->profiles_withheld : refused))

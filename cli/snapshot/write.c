@@ -54,11 +54,12 @@ static json_t *links_document(const migrun_snapshot *snapshot, const migrun_gpu 
 
 static void add_surroundings(json_t *document, const char *pci, const migrun_topology *topology)
 {
-    int numa = topology ? migrun_topology_numa(topology, pci) : -1;
+    uint64_t node;
+    bool has_node = topology && migrun_topology_numa(topology, pci, &node);
 
     json_object_set_new(document, "near_cpus",
                         json_text(topology ? migrun_topology_near_cpus(topology, pci) : NULL));
-    json_object_set_new(document, "numa", numa < 0 ? json_null() : json_integer(numa));
+    json_object_set_new(document, "numa", has_node ? json_integer((json_int_t)node) : json_null());
     json_object_set_new(document, "nic",
                         json_text(topology ? migrun_topology_nic(topology, pci) : NULL));
 }
