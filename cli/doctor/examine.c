@@ -79,7 +79,8 @@ static void set_view(json_t *report, const migrun_selection *view, const char *s
     }
     json_object_set_new(report, "cuda",
                         json_pack("{sI so so ss ss}", "count", (json_int_t)json_array_size(ids),
-                                  "devices", uuids, "ids", ids, "source", source, "reason", reason));
+                                  "devices", uuids, "ids", ids, "source", source, "reason",
+                                  reason));
 }
 
 static bool examine_driver(struct visit *visit)
@@ -122,7 +123,8 @@ static migrun_status examine_grant(struct visit *visit, migrun_error *error)
 
     /* An empty grant has been explained. */
     if (migrun_selection_device_count(devices->grant))
-        status = migrun_select(devices->grant, visit->settings->selector, &devices->selection, error);
+        status =
+            migrun_select(devices->grant, visit->settings->selector, &devices->selection, error);
     json_object_set_new(report, "devices", devices_json(devices->selection));
     if (status == MIGRUN_ERR_INPUT)
         report_failure(report, "bad-selection", error);

@@ -30,8 +30,9 @@ void report_finding(json_t *report, const char *code, migrun_level level, const 
 
     char *message = xbuf_take(&text);
     json_array_append_new(json_object_get(report, "findings"),
-                          json_pack("{ss ss so so}", "code", code, "level", migrun_level_name(level),
-                                    "message", json_text(message), "fix", json_text(fix)));
+                          json_pack("{ss ss so so}", "code", code, "level",
+                                    migrun_level_name(level), "message", json_text(message), "fix",
+                                    json_text(fix)));
     free(message);
 }
 

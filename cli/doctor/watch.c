@@ -63,7 +63,6 @@ _Noreturn static void be_child(examination *examine, const void *settings, int f
     struct watch watch = {fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), report_new()};
     int null = open("/dev/null", O_RDWR);
 
-    setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
@@ -122,7 +121,7 @@ static void conclude(pid_t child, int fd, struct progress *progress)
     int status = 0;
 
     if (!in_time) {
-        kill(-child, SIGKILL);
+        kill(child, SIGKILL);
         progress->deadline = monotonic_now() + SECONDS_TO_DIE;
     }
     if (in_time || follow(fd, progress))
@@ -159,7 +158,6 @@ migrun_status watch_examination(examination *examine, const void *settings, doub
                                     .step = xstrdup("listing the GPUs"),
                                     .seconds = timeout,
                                     .deadline = monotonic_now() + timeout};
-        setpgid(child, child);
         conclude(child, ends[0], &progress);
         *report = progress.report;
         free(progress.step);

@@ -59,9 +59,10 @@ static migrun_status check_covers(struct paste *paste, const char *subject,
     if (!listing->slices_listed || !missing)
         return MIGRUN_OK;
     int index = __builtin_ctz(missing);
-    return paste_fail(paste, other->slices[index].line,
-                      "%s has a MIG device %d here, but not where line %zu describes it" SAME_MOMENT,
-                      subject, index, listing->slices_line);
+    return paste_fail(
+        paste, other->slices[index].line,
+        "%s has a MIG device %d here, but not where line %zu describes it" SAME_MOMENT, subject,
+        index, listing->slices_line);
 }
 
 static migrun_status merge_slices(struct paste *paste, const char *gpu_name, struct gpu_facts *into,

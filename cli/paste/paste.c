@@ -19,7 +19,8 @@ static size_t blank_length(const char *text)
     return *text == '\xa0';
 }
 
-/* The bytes at `text` that show nothing: a terminal's escape sequence, a BOM, a zero-width space. */
+/* The bytes at `text` that show nothing: a terminal's escape sequence, a BOM, a zero-width space.
+ */
 static size_t invisible_length(const char *text)
 {
     if (text[0] == '\033' && text[1] == '[') {

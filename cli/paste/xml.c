@@ -107,13 +107,12 @@ migrun_status xml_read(struct paste *paste, const char *document, size_t size)
         enum XML_Error code = XML_GetErrorCode(xml.parser);
 
         note_line(&xml);
-        xml.status = code == XML_ERROR_NO_ELEMENTS
-                         ? paste_fail(paste, paste->line - 1,
-                                      "the XML stops here, inside <%s>; " PASTE_ALL,
-                                      xml.names[xml.depth])
-                         : paste_fail(paste, paste->line,
-                                      "the XML is cut short or changed (%s); " PASTE_ALL,
-                                      XML_ErrorString(code));
+        xml.status =
+            code == XML_ERROR_NO_ELEMENTS
+                ? paste_fail(paste, paste->line - 1, "the XML stops here, inside <%s>; " PASTE_ALL,
+                             xml.names[xml.depth])
+                : paste_fail(paste, paste->line, "the XML is cut short or changed (%s); " PASTE_ALL,
+                             XML_ErrorString(code));
     }
     XML_ParserFree(xml.parser);
     return xml.status ? xml.status : query_finish(paste);

@@ -230,8 +230,8 @@ static void pair_gpus(const struct facts *before, const struct facts *after, boo
     for (size_t s = shape_only ? ARRAY_SIZE(signs) - 1 : 0; s < ARRAY_SIZE(signs); s++) {
         for (size_t i = 0; i < before->gpu_count; i++) {
             for (size_t j = 0; !partners[i] && j < after->gpu_count; j++) {
-                if (!paired[j] &&
-                    facts_match(&before->gpus[i]->fact[signs[s]], &after->gpus[j]->fact[signs[s]])) {
+                if (!paired[j] && facts_match(&before->gpus[i]->fact[signs[s]],
+                                              &after->gpus[j]->fact[signs[s]])) {
                     partners[i] = after->gpus[j];
                     paired[j] = true;
                 }

@@ -4,9 +4,9 @@
 #include "cli/snapshot/facts.h"
 
 struct change {
-    const char *kind;           /* "machine", "gpu", "slice", "instance" or "profile" */
-    struct fact gpu;            /* its index; unknown for the machine */
-    char id[FACT_TEXT_SIZE];    /* "0", "0:2", a GPU instance's id, or a profile's name */
+    const char *kind;        /* "machine", "gpu", "slice", "instance" or "profile" */
+    struct fact gpu;         /* its index; unknown for the machine */
+    char id[FACT_TEXT_SIZE]; /* "0", "0:2", a GPU instance's id, or a profile's name */
     const struct field *field;
     struct fact before, after; /* one is unknown where something came or went */
 };

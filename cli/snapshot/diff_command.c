@@ -68,12 +68,12 @@ static json_t *changes_json(const struct changes *changes)
         const struct change *change = &changes->items[i];
         enum field_type type = change->field->type;
 
-        json_array_append_new(
-            list, json_pack("{ss so so ss so so}", "kind", change->kind, "gpu",
-                            fact_json(&change->gpu, FIELD_NUMBER), "id",
-                            json_text(change->gpu.known ? change->id : NULL), "field",
-                            change->field->key, "before", fact_json(&change->before, type), "after",
-                            fact_json(&change->after, type)));
+        json_array_append_new(list, json_pack("{ss so so ss so so}", "kind", change->kind, "gpu",
+                                              fact_json(&change->gpu, FIELD_NUMBER), "id",
+                                              json_text(change->gpu.known ? change->id : NULL),
+                                              "field", change->field->key, "before",
+                                              fact_json(&change->before, type), "after",
+                                              fact_json(&change->after, type)));
     }
     return json_pack("{si sb so}", "schema", 1, "same", !changes->count, "changes", list);
 }

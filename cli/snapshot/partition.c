@@ -222,8 +222,8 @@ static migrun_status add_slice(struct card *card, const struct group *group,
     else if (!units)
         units = model_compute_slices(&instance->profile, (unsigned)facts->fact[SLICE_SMS].number);
 
-    struct sim_slice *slice =
-        sim_gpu_add_slice(card->gpu, instance, units, id_or_any(&facts->fact[SLICE_CI]), (int)index);
+    struct sim_slice *slice = sim_gpu_add_slice(card->gpu, instance, units,
+                                                id_or_any(&facts->fact[SLICE_CI]), (int)index);
     if (!slice)
         return card_fail(card, facts->line,
                          "cannot have slice %u: its GPU instance has no room for it, or its "
@@ -307,8 +307,7 @@ migrun_status card_partition(struct card *card)
     if (!status && groups.count && (!within_card(card) || !sim_gpu_arrange(card->gpu)))
         return card_fail(card, groups.items[groups.count - 1].line,
                          "has more GPU instances than fit on one card together");
-    if (!status && groups.count && !card->facts->slices_listed &&
-        !gpu_slice_set(card->facts))
+    if (!status && groups.count && !card->facts->slices_listed && !gpu_slice_set(card->facts))
         facts_warn(card->file, groups.items[0].line,
                    "each GPU instance is assumed to hold one slice; add the output of "
                    "`nvidia-smi -L`");

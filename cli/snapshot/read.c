@@ -43,8 +43,9 @@ static migrun_status read_facts(struct reader *reader, const json_t *object,
         const json_t *value = json_object_get(object, key);
 
         if (fields[i].type != FIELD_TEXT)
-            status = read_number(reader, value, key,
-                                 fields[i].type == FIELD_BYTES ? MOST_BYTES : UINT32_MAX, &facts[i]);
+            status =
+                read_number(reader, value, key,
+                            fields[i].type == FIELD_BYTES ? MOST_BYTES : UINT32_MAX, &facts[i]);
         else if (json_is_string(value) && json_string_length(value) < FACT_TEXT_SIZE)
             facts[i] = text_fact(json_string_value(value), 0);
         else if (value && !json_is_null(value))

@@ -252,7 +252,8 @@ static void warn_of_renumbering(struct facts *facts)
         buf_printf(&changes, "%sGPU %" PRIu64 " as %zu", changes.length ? ", " : "", index, i);
     }
     if (changes.length)
-        facts_warn(facts, line, "the paste is cropped: GPUs before this one are missing. Replaying %s",
+        facts_warn(facts, line,
+                   "the paste is cropped: GPUs before this one are missing. Replaying %s",
                    buf_text(&changes));
     buf_free(&changes);
 }

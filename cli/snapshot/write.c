@@ -20,12 +20,12 @@ static json_t *profile_document(const migrun_profile *profile)
 
     for (size_t i = 0; migrun_profile_placement(profile, i, &start, &size); i++)
         json_array_append_new(placements, json_pack("{si si}", "start", start, "size", size));
-    return json_pack("{so ss si si si si sI si so}", "name", json_text(migrun_profile_name(profile)),
-                     "source", migrun_profile_source(profile), "id", migrun_profile_id(profile),
-                     "enum", migrun_profile_enum(profile), "units", migrun_profile_units(profile),
-                     "max_instances", migrun_profile_max_instances(profile), "memory",
-                     (json_int_t)migrun_profile_memory(profile), "sms", migrun_profile_sms(profile),
-                     "placements", placements);
+    return json_pack(
+        "{so ss si si si si sI si so}", "name", json_text(migrun_profile_name(profile)), "source",
+        migrun_profile_source(profile), "id", migrun_profile_id(profile), "enum",
+        migrun_profile_enum(profile), "units", migrun_profile_units(profile), "max_instances",
+        migrun_profile_max_instances(profile), "memory", (json_int_t)migrun_profile_memory(profile),
+        "sms", migrun_profile_sms(profile), "placements", placements);
 }
 
 static json_t *instance_document(const migrun_instance *instance)
@@ -122,7 +122,8 @@ static json_t *taken_document(void)
 
     strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
     return json_pack("{ss so ss}", "time", stamp, "host",
-                     json_text(uname(&system) ? NULL : system.nodename), "migrun", migrun_version());
+                     json_text(uname(&system) ? NULL : system.nodename), "migrun",
+                     migrun_version());
 }
 
 json_t *snapshot_document(const migrun_snapshot *snapshot, const migrun_topology *topology)
