@@ -165,6 +165,8 @@ bool instances_read(const struct driver *driver, nvmlDevice_t handle, migrun_gpu
     if (gpu->mig == MIGRUN_MIG_UNSUPPORTED)
         return true;
     bool complete = true;
+    for (size_t i = 0; i < gpu->device_count; i++)
+        complete &= gpu->devices[i].gi.known && gpu->devices[i].ci.known;
     for (unsigned nvml_enum = 0; nvml_enum < PROFILE_ENUM_BOUND; nvml_enum++) {
         migrun_profile profile;
         nvmlReturn_t result = read_profile(driver, handle, gpu, nvml_enum, &profile);
@@ -173,7 +175,7 @@ bool instances_read(const struct driver *driver, nvmlDevice_t handle, migrun_gpu
         complete &=
             !result || result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_INVALID_ARGUMENT;
     }
-    gpu->instances_listed = gpu->mig == MIGRUN_MIG_DISABLED || (complete && gpu->profile_count);
+    gpu->instances_listed = gpu->mig == MIGRUN_MIG_DISABLED || (complete && gpu->profile_count && !gpu->slice_error);
     if (!gpu->profile_count && !add_model_profiles(gpu))
         return false;
     return gpu->mig != MIGRUN_MIG_ENABLED || list_instances(driver, handle, gpu);
