@@ -1,0 +1,105 @@
+#include "lib/lease_census.h"
+
+#include "common/process.h"
+#include "common/units.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Long enough for one snapshot to serve a pass over all devices. */
+#define FRESH_SECONDS 0.2
+#define MAX_ANCESTORS 256
+
+static const migrun_device *find(const migrun_snapshot *snapshot, const migrun_device *wanted)
+{
+    for (size_t i = 0; i < migrun_snapshot_device_count(snapshot); i++) {
+        const migrun_device *device = migrun_snapshot_device(snapshot, i);
+        if (!equal(migrun_device_uuid(device), migrun_device_uuid(wanted)))
+            continue;
+        /* A slice that was made again may have the old UUID and another size. */
+        uint64_t now, then;
+        bool resized = migrun_device_memory(device, &now) && migrun_device_memory(wanted, &then) &&
+                       now != then;
+        return resized ? NULL : device;
+    }
+    return NULL;
+}
+
+static uint64_t parent_of(uint64_t pid)
+{
+    char folder[32];
+    snprintf(folder, sizeof(folder), "/proc/%" PRIu64, pid);
+    struct process_stat stat;
+    return process_stat_read(AT_FDCWD, folder, &stat) ? (uint64_t)stat.parent : 0;
+}
+
+/* Process 1 adopts everyone's orphans, so it counts as nobody's ancestor. */
+static bool is_caller_or_ancestor(uint64_t wanted)
+{
+    uint64_t pid = getpid();
+    for (int i = 0; i < MAX_ANCESTORS && pid > 1; i++, pid = parent_of(pid))
+        if (pid == wanted)
+            return true;
+    return false;
+}
+
+static bool encloses(const struct lease_table *table, size_t cell, uint64_t scope)
+{
+    for (int depth = 0; depth < LIMIT_NESTING; depth++) {
+        if (scope == LEASE_SCOPE_CELL(cell))
+            return true;
+        if (scope == LEASE_SCOPE_DEVICE || scope >= LEASE_SCOPE_CELL(table->count))
+            break;
+        scope = table->records[scope - LEASE_SCOPE_CELL(0)].scope;
+    }
+    return false;
+}
+
+static bool belongs_to_a_holder(const struct lease_file *file, const struct lease_table *table,
+                                uint64_t scope, uint64_t pid)
+{
+    for (int i = 0; i < MAX_ANCESTORS && pid > 1; i++, pid = parent_of(pid))
+        for (size_t cell = 0; cell < table->count; cell++) {
+            const struct lease_record *record = &table->records[cell];
+            if (record->state == LEASE_HELD && record->pid == pid &&
+                !encloses(table, cell, scope) && lease_cell_is_locked(file, cell))
+                return true;
+        }
+    return false;
+}
+
+migrun_status lease_census_ask(struct lease_census *census, const migrun_device *device,
+                               const struct lease_file *file, const struct lease_table *table,
+                               uint64_t scope, struct lease_sighting *sighting, migrun_error *error)
+{
+    if (!census->snapshot || monotonic_now() - census->taken > FRESH_SECONDS) {
+        lease_census_free(census);
+        migrun_status status =
+            migrun_snapshot_take(MIGRUN_WITH_PROCESSES, &census->snapshot, error);
+        if (status != MIGRUN_OK)
+            return status;
+        census->taken = monotonic_now();
+    }
+
+    const migrun_device *seen = find(census->snapshot, device);
+    uint64_t count = 0;
+    *sighting = (struct lease_sighting){
+        .present = seen != NULL,
+        .processes_known = seen && migrun_device_process_count(seen, &count),
+    };
+    for (size_t i = 0; i < count && !sighting->has_stray; i++) {
+        uint64_t pid = migrun_process_pid(migrun_device_process(seen, i));
+        sighting->stray_pid = pid;
+        sighting->has_stray =
+            !is_caller_or_ancestor(pid) && !belongs_to_a_holder(file, table, scope, pid);
+    }
+    return MIGRUN_OK;
+}
+
+void lease_census_free(struct lease_census *census)
+{
+    migrun_snapshot_free(census->snapshot);
+    census->snapshot = NULL;
+}

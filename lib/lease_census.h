@@ -1,0 +1,27 @@
+/* What the driver says of a device that is about to be leased: is it there, and is it idle? */
+#pragma once
+
+#include "lib/lease_file.h"
+
+/* A recent snapshot with processes, taken only when a question is asked. Start with {0}. */
+struct lease_census {
+    migrun_snapshot *snapshot;
+    double taken;
+};
+
+struct lease_sighting {
+    bool present;
+    bool processes_known;
+    bool has_stray;
+    uint64_t stray_pid;
+};
+
+/*
+ * A stray is a process on the device that is neither the caller, nor one of its ancestors, nor a
+ * descendant of a living holder other than those whose lease encloses `scope`.
+ */
+migrun_status lease_census_ask(struct lease_census *census, const migrun_device *device,
+                               const struct lease_file *file, const struct lease_table *table,
+                               uint64_t scope, struct lease_sighting *sighting,
+                               migrun_error *error);
+void lease_census_free(struct lease_census *census);
