@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/work/words.h"
+#include "common/units.h"
 
 #include <migrun.h>
 
@@ -24,3 +25,28 @@ struct slot {
     migrun_lease *lease;          /* NULL until taken, and in a dry run */
     struct words env;             /* its variables, as NAME=VALUE; a bare NAME is unset */
 };
+
+/* The names that every worker has, as placeholders and as variables. */
+enum slot_name {
+    SLOT_UUID,
+    SLOT_DEVICE,
+    SLOT_PROFILE,
+    SLOT_SLOT,
+    SLOT_SLOTS,
+    SLOT_MEMORY,
+    SLOT_MEMORY_MIB,
+    SLOT_CPUS,
+    SLOT_NCPUS,
+    SLOT_HOST_MEMORY,
+    SLOT_NIC,
+    SLOT_PORT,
+    SLOT_NAME_COUNT,
+};
+
+extern const char *const slot_names[SLOT_NAME_COUNT];
+
+/* A name's value, which may be written to `space`; NULL where the slot has none. */
+const char *slot_value(const struct slot *slot, enum slot_name name, struct short_text *space);
+
+/* Adds the mask, the lease and a variable for each name to slot->env. */
+void slot_add_variables(struct slot *slot);

@@ -85,7 +85,7 @@ struct event {
 migrun_status supervisor_new(const struct supervisor_options *options,
                              struct supervisor **supervisor, migrun_error *error);
 
-/* Closes every keeper. Accepts NULL. */
+/* Stops all tasks at once and closes every keeper. Ctrl-C cuts the grace short. Accepts NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
 #define NO_DEADLINE INFINITY
@@ -102,6 +102,14 @@ void supervisor_wait(struct supervisor *supervisor, double deadline, struct even
  */
 void supervisor_watch(struct supervisor *supervisor, int fd, short events, void *owner);
 void supervisor_unwatch(struct supervisor *supervisor, int fd);
+
+/* keeper_signal() for every keeper. */
+void supervisor_signal_all(struct supervisor *supervisor, int signal);
+
+/* Whether the launcher was started with the signal ignored. */
+bool signal_is_ignored(int signal);
+/* Lets a signal that the supervisor has taken do to the launcher what it would have done. */
+void signal_take_default(int signal);
 
 /* The errno of the first failed write to the launcher's stdout, or 0. */
 int supervisor_output_errno(const struct supervisor *supervisor);
@@ -128,5 +136,5 @@ bool keeper_busy(const struct keeper *keeper);
 /* Stops any task, without an event, and returns once the tree and the keeper are gone. */
 void keeper_close(struct keeper *keeper);
 
-/* For messages: "exited with status 3", "was killed by SIGSEGV", "timed out". */
+/* For messages: "exited with status 3", "timed out". */
 const char *task_result_describe(const struct task_result *result, char *text, size_t size);

@@ -5,6 +5,8 @@
 
 #include <migrun.h>
 
+#define TEMPLATE_SHELL_PATH "/bin/sh"
+
 struct slot;
 struct template;
 
@@ -27,7 +29,7 @@ enum task_name {
 struct template_scope {
     bool literal;        /* placeholders are off (--no-expand) */
     bool no_slot;        /* it is expanded without a slot, so {uuid} and the like are errors */
-    bool ports;          /* --port was given; without it {port} is an error */
+    unsigned ports;      /* in a block; 0 without --port, which makes {port} an error */
     unsigned task_names; /* TASK_NAME_BITs */
     const char *const *columns;
     size_t column_count;
@@ -64,6 +66,9 @@ bool template_uses_slot(const struct template *template, const char *name);
 
 /* The text before the first placeholder, or all of it. It lives as long as the template. */
 const char *template_prefix(const struct template *template);
+
+/* The program of a command or script, or NULL where a placeholder is part of its name. */
+const char *template_program(const struct template *template);
 
 /*
  * Appends the expansion to `out`: one word for a text, else a command. `values` is indexed by task

@@ -27,6 +27,8 @@ struct work_options {
     const char *net_devices;
     unsigned port;
     unsigned port_block;
+
+    bool lone; /* for run: one worker, slot 0 of 1, with all of the host and no binding */
 };
 
 #define WORK_OPTIONS_DEFAULT                                                                       \
@@ -55,7 +57,7 @@ struct work {
 migrun_status work_compile(struct work *work, const struct work_options *options, char *const *argv,
                            const struct template_scope *scope, migrun_error *error);
 
-/* Compiles a further text or script in work->scope. It is freed with the work. */
+/* Compiles a further text or script, which --no-expand leaves on. It is freed with the work. */
 migrun_status work_compile_text(struct work *work, const char *text, struct template **template,
                                 migrun_error *error);
 migrun_status work_compile_shell(struct work *work, const char *script, struct template **template,
@@ -64,7 +66,7 @@ migrun_status work_compile_shell(struct work *work, const char *script, struct t
 /* Whether the command or an --env uses a task name or a column. */
 bool work_uses(const struct work *work, size_t name);
 
-/* Fails, saying why, where the command's program has a fixed name and cannot be run. */
+/* Fails, saying why and setting errno, where the program has a fixed name and cannot be run. */
 migrun_status work_check_program(const struct work *work, migrun_error *error);
 
 /*
@@ -80,6 +82,9 @@ migrun_status work_plan(struct work *work, const migrun_selection *selection, mi
  */
 migrun_status work_take(struct work *work, bool queue, struct slot **slot, migrun_error *error);
 int work_queue_fd(const struct work *work);
+
+/* With `lone`: makes the chosen slot the only one. The topology is read only for a placeholder. */
+migrun_status work_settle_lone(struct work *work, struct slot *slot, migrun_error *error);
 
 /* Stops waiting for more slots and closes work_queue_fd(). */
 void work_leave_queue(struct work *work);

@@ -1,0 +1,268 @@
+/* migrun run: one command on one free device, as if nothing stood between it and its caller. */
+#include "cli/devices.h"
+#include "cli/output.h"
+#include "cli/work/program.h"
+#include "cli/work/supervisor.h"
+#include "cli/work/work.h"
+#include "common/error.h"
+
+#include <errno.h>
+#include <poll.h>
+
+enum {
+    EXIT_RUN_FAILED = 125
+};
+
+/* Closing an inotify instance takes the kernel milliseconds, so it waits until the command runs. */
+#define TIDY_SECONDS 0.1
+
+struct settings {
+    migrun_selector *selector;
+    struct work_options work;
+    bool no_wait, expand, quiet;
+    double wait_timeout;
+};
+
+struct run {
+    const struct settings *settings;
+    struct work work;
+    struct supervisor *supervisor;
+    struct slot *slot;
+    struct words argv, env;
+};
+
+static int fail_run(const migrun_error *error)
+{
+    report(error);
+    return EXIT_RUN_FAILED;
+}
+
+/* All that can be caught, but for the launcher's own faults and what job control does to it. */
+static void fill_passed_signals(sigset_t *set)
+{
+    static const int own[] = {SIGKILL, SIGSTOP, SIGCHLD, SIGPIPE, SIGTSTP, SIGCONT, SIGTTIN,
+                              SIGTTOU, SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP, SIGSYS};
+    sigfillset(set);
+    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+        sigdelset(set, own[i]);
+}
+
+/* A shell leaves a loop on Ctrl-C only if its child died of it. It still shows 130. */
+static int end_by_signal(int signal, bool from_terminal)
+{
+    if (signal == SIGINT && from_terminal)
+        signal_take_default(SIGINT);
+    return 128 + signal;
+}
+
+static bool ends_the_wait(const struct event *event)
+{
+    return event->kind == EVENT_SIGNAL && event->signal != SIGWINCH && event->signal != SIGURG &&
+           !signal_is_ignored(event->signal);
+}
+
+/* Returns EXIT_DONE with run->slot set, or else the status to exit with. */
+static int take_slot(struct run *run)
+{
+    const struct settings *settings = run->settings;
+    double deadline = monotonic_now() + settings->wait_timeout;
+    migrun_error error;
+    migrun_status status = work_take(&run->work, !settings->no_wait, &run->slot, &error);
+    if (status != MIGRUN_ERR_BUSY || settings->no_wait)
+        return status == MIGRUN_OK ? EXIT_DONE : fail_run(&error);
+
+    if (!settings->quiet)
+        say("waiting, because %s", error.message);
+    supervisor_watch(run->supervisor, work_queue_fd(&run->work), POLLIN, NULL);
+    struct event event = {EVENT_READY};
+    while (status == MIGRUN_ERR_BUSY && event.kind != EVENT_DEADLINE) {
+        supervisor_wait(run->supervisor, deadline, &event);
+        if (ends_the_wait(&event))
+            return end_by_signal(event.signal, event.from_terminal);
+        status = work_take(&run->work, true, &run->slot, &error);
+    }
+    supervisor_unwatch(run->supervisor, work_queue_fd(&run->work));
+    if (status == MIGRUN_ERR_BUSY)
+        error_prefix(&error, "gave up after %s", format_duration(settings->wait_timeout).text);
+    return status == MIGRUN_OK ? EXIT_DONE : fail_run(&error);
+}
+
+static int report_result(const struct run *run, const struct task_result *result)
+{
+    if (result->start_errno) {
+        migrun_error error;
+        program_fail(&error, run->argv.data, result->start_errno);
+        report(&error);
+    } else if (result->keeper_died) {
+        say("the command was ended because its keeper was killed");
+        return EXIT_RUN_FAILED;
+    }
+    return result->status;
+}
+
+static int supervise(struct run *run, bool *interrupted)
+{
+    struct keeper *keeper = keeper_open(run->supervisor, run->slot, NULL, NULL);
+    struct task_spec task = {
+        &run->argv, &run->env, {STREAM_INHERIT, STREAM_INHERIT, STREAM_INHERIT}, .fd_count = 3};
+    keeper_start(keeper, &task);
+
+    bool saw_ctrl_c = false;
+    for (double deadline = monotonic_now() + TIDY_SECONDS;;) {
+        struct event event;
+        supervisor_wait(run->supervisor, deadline, &event);
+        if (event.kind == EVENT_ENDED) {
+            *interrupted = saw_ctrl_c && event.result.signal == SIGINT;
+            return report_result(run, &event.result);
+        }
+        if (event.kind == EVENT_DEADLINE) {
+            work_leave_queue(&run->work);
+            deadline = NO_DEADLINE;
+        } else if (event.from_terminal) {
+            saw_ctrl_c |= event.signal == SIGINT; /* the command has had it too */
+        } else {
+            keeper_signal(keeper, event.signal);
+        }
+    }
+}
+
+static int prepare_command(struct run *run)
+{
+    migrun_error error;
+    if (work_settle_lone(&run->work, run->slot, &error) != MIGRUN_OK)
+        return fail_run(&error);
+    work_expand(&run->work, run->slot, NULL, &run->argv, &run->env);
+    return EXIT_DONE;
+}
+
+static int launch(struct run *run, bool *interrupted)
+{
+    sigset_t passed;
+    fill_passed_signals(&passed);
+    struct supervisor_options options = {
+        .grace = run->settings->work.grace, .keepers = 1, .signals = &passed, .foreground = true};
+    migrun_error error;
+    if (supervisor_new(&options, &run->supervisor, &error) != MIGRUN_OK)
+        return fail_run(&error);
+    int status = take_slot(run);
+    if (status == EXIT_DONE)
+        status = prepare_command(run);
+    return status == EXIT_DONE ? supervise(run, interrupted) : status;
+}
+
+static bool is_leased(const struct slot *slot)
+{
+    migrun_holders *holders = NULL;
+    bool leased = migrun_holders_read(slot->device, &holders, NULL) == MIGRUN_OK &&
+                  migrun_holders_count(holders) > 0;
+    migrun_holders_free(holders);
+    return leased;
+}
+
+/* Takes no lease, so it shows the likeliest device: the smallest that nobody holds, if any. */
+static int dry_run(struct run *run)
+{
+    uint64_t least = 0;
+    bool best_is_leased = true;
+    for (size_t i = 0; i < run->work.slot_count; i += run->settings->work.per_device) {
+        struct slot *slot = &run->work.slots[i];
+        uint64_t bytes = UINT64_MAX;
+        migrun_device_memory(slot->device, &bytes);
+        bool leased = is_leased(slot);
+        if (i == 0 || (leased == best_is_leased ? bytes < least : !leased)) {
+            run->slot = slot;
+            least = bytes;
+            best_is_leased = leased;
+        }
+    }
+    int status = prepare_command(run);
+    if (status == EXIT_DONE)
+        work_print(&run->argv, &run->env);
+    return status;
+}
+
+static int plan(struct run *run, char **command, struct devices *devices)
+{
+    const struct settings *settings = run->settings;
+    migrun_error error;
+    if (work_compile(&run->work, &settings->work, command, NULL, &error) != MIGRUN_OK)
+        return fail_run(&error);
+    if (!settings->work.dry_run && work_check_program(&run->work, &error) != MIGRUN_OK) {
+        int status = program_failure_status(errno);
+        report(&error);
+        return status;
+    }
+    if (devices_open(devices, 0, settings->selector, &error) != MIGRUN_OK ||
+        work_plan(&run->work, devices->selection, &error) != MIGRUN_OK)
+        return fail_run(&error);
+    return EXIT_DONE;
+}
+
+static int run_main(void *untyped, const struct operands *operands)
+{
+    struct settings *settings = untyped;
+    if (operands->count == 0)
+        return usage_error("no command was given. Put it after --");
+    if (settings->no_wait && settings->wait_timeout != NO_DEADLINE)
+        return usage_error("--no-wait and --wait-timeout contradict each other");
+    settings->work.lone = true;
+    settings->work.no_expand = !settings->expand;
+
+    struct run run = {settings};
+    struct devices devices = {0};
+    bool interrupted = false;
+    int status = plan(&run, operands->words, &devices);
+    if (status == EXIT_DONE)
+        status = settings->work.dry_run ? dry_run(&run) : launch(&run, &interrupted);
+    supervisor_free(run.supervisor);
+    work_free(&run.work);
+    devices_close(&devices);
+    words_free(&run.argv);
+    words_free(&run.env);
+    return interrupted ? end_by_signal(SIGINT, true) : status;
+}
+
+static const struct option_spec options[] = {
+    {"no-wait", 0, NULL, "fail at once if no device is free", option_flag,
+     offsetof(struct settings, no_wait)},
+    {"wait-timeout", 0, "TIME", "fail if no device is free by then", option_duration,
+     offsetof(struct settings, wait_timeout)},
+    {"expand", 0, NULL, "fill in placeholders in the command and --env", option_flag,
+     offsetof(struct settings, expand)},
+    {"quiet", 'q', NULL, "do not say when it has to wait", option_flag,
+     offsetof(struct settings, quiet)},
+    {0},
+};
+
+static const struct option_group groups[] = {
+    {"Options", options, 0},
+    {"Command", work_command_options, offsetof(struct settings, work)},
+    {"Selection", selection_options, offsetof(struct settings, selector)},
+    {0},
+};
+
+static struct settings defaults = {.work = WORK_OPTIONS_DEFAULT, .wait_timeout = NO_DEADLINE};
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "run one command on one free device",
+    .usage = "-- COMMAND...",
+    .description = "Leases the smallest free device that fits, sets CUDA_VISIBLE_DEVICES to its\n"
+                   "UUID and runs the command. If all are taken it waits its turn. The terminal,\n"
+                   "standard input and signals reach the command as they would without migrun.\n"
+                   "When the command ends, whatever it left running is ended too.\n"
+                   "\n"
+                   "The exit status is the command's, or 128 + N for signal N. It is 126 or 127\n"
+                   "if the command cannot be run, and 125 for every failure of migrun's own.\n",
+    .examples = "# Take any free device\n"
+                "migrun run -- python train.py\n"
+                "# Take one with at least 16 GiB, and give up after ten minutes\n"
+                "migrun run --min-memory 16G --wait-timeout 10m -- python train.py\n"
+                "# Share each device among up to four such commands\n"
+                "migrun run --per-device 4 --expand -- ./infer --pool '{memory:90%}'\n",
+    .groups = groups,
+    .wraps_command = true,
+    .usage_status = EXIT_RUN_FAILED,
+    .settings = &defaults,
+    .run = run_main,
+};

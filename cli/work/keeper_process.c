@@ -1,0 +1,283 @@
+#include "cli/work/keeper_process.h"
+
+#include "cli/alloc.h"
+#include "cli/work/keeper_setup.h"
+#include "cli/work/program.h"
+#include "cli/work/spawn.h"
+#include "cli/work/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Most trees end with their process group, and never cost a walk through /proc. */
+#define FIRST_SWEEP_SECONDS 0.05
+#define LONGEST_SWEEP_SECONDS 2.0
+
+enum phase {
+    PHASE_IDLE,
+    PHASE_RUNNING,
+    PHASE_TERMINATING,
+    PHASE_KILLING
+};
+
+struct state {
+    const struct keeper_setup *setup;
+    struct spawner spawner;
+    int null;
+    bool orphaned;
+
+    enum phase phase;
+    pid_t first; /* the task's first process */
+    bool first_ended;
+    struct task_result result;
+    double phase_ends, next_sweep, sweep_pause;
+};
+
+static bool has_own_group(const struct state *state)
+{
+    return state->spawner.group == 0;
+}
+
+static void begin_terminating(struct state *state)
+{
+    if (state->phase != PHASE_RUNNING)
+        return;
+    double now = monotonic_now();
+    state->phase = PHASE_TERMINATING;
+    state->phase_ends = now + state->setup->options->grace;
+    state->next_sweep = now;
+    if (has_own_group(state) && kill(-state->first, SIGTERM) == 0) {
+        kill(-state->first, SIGCONT);
+        state->next_sweep += fmin(FIRST_SWEEP_SECONDS, state->setup->options->grace);
+    }
+}
+
+static void begin_killing(struct state *state)
+{
+    if (state->phase == PHASE_IDLE || state->phase == PHASE_KILLING)
+        return;
+    state->phase = PHASE_KILLING;
+    state->phase_ends = NO_DEADLINE;
+    state->next_sweep = monotonic_now();
+    state->sweep_pause = FIRST_SWEEP_SECONDS;
+    /* Once the first process is reaped, its number may come to mean another group. */
+    if (has_own_group(state) && !state->first_ended && kill(-state->first, SIGKILL) == 0)
+        state->next_sweep += FIRST_SWEEP_SECONDS;
+}
+
+/* SIGTERM goes out once. SIGKILL is repeated, for whatever was forked during the last sweep. */
+static void sweep(struct state *state)
+{
+    if (state->phase == PHASE_TERMINATING) {
+        tree_signal(SIGTERM, &(struct tree_filter){has_own_group(state) ? state->first : 0});
+        state->next_sweep = NO_DEADLINE;
+        return;
+    }
+    tree_signal(SIGKILL, &(struct tree_filter){0});
+    state->next_sweep = monotonic_now() + state->sweep_pause;
+    state->sweep_pause = fmin(2 * state->sweep_pause, LONGEST_SWEEP_SECONDS);
+}
+
+static void keep_time(struct state *state)
+{
+    double now = monotonic_now();
+    if (now >= state->next_sweep)
+        sweep(state);
+    if (now >= state->phase_ends && state->phase == PHASE_RUNNING) {
+        state->result.timed_out = true;
+        begin_terminating(state);
+    } else if (now >= state->phase_ends) {
+        begin_killing(state);
+    }
+}
+
+static void finish(struct state *state)
+{
+    state->phase = PHASE_IDLE;
+    state->phase_ends = state->next_sweep = NO_DEADLINE;
+    send(state->setup->socket, &state->result, sizeof(state->result), MSG_NOSIGNAL);
+}
+
+/* A subreaper without children has no descendants, so the tree is gone just when wait says so. */
+static void reap(struct state *state)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        if (pid != state->first || state->first_ended)
+            continue;
+        state->first_ended = true;
+        state->result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        state->result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    }
+    if (pid < 0 && state->phase != PHASE_IDLE)
+        finish(state);
+    else if (state->first_ended)
+        begin_terminating(state);
+}
+
+static int source_of(const struct state *state, const struct order *order, size_t target,
+                     const int **attached)
+{
+    switch (order->fds[target]) {
+    case STREAM_NULL:
+        return state->null;
+    case STREAM_INHERIT:
+        return -1;
+    case STREAM_LINES:
+        return state->setup->pipes[target == STDERR_FILENO][1];
+    default:
+        return *(*attached)++;
+    }
+}
+
+static bool receive(int socket, void *data, size_t size)
+{
+    for (ssize_t got; size > 0; data = (char *)data + got, size -= got)
+        if ((got = recv(socket, data, size, MSG_WAITALL)) <= 0)
+            return false;
+    return true;
+}
+
+static bool start_task(struct state *state, const struct order *order, const int *attached)
+{
+    char *text = xrealloc(NULL, order->argv_size + order->env_size + 1, 1);
+    if (!receive(state->setup->socket, text, order->argv_size + order->env_size)) {
+        free(text);
+        return false;
+    }
+    struct words argv = {text, order->argv_size, .count = order->argv_count};
+    struct words env = {text + order->argv_size, order->env_size, .count = order->env_count};
+    int fds[TASK_MAX_FDS];
+    for (size_t i = 0; i < order->fd_count; i++)
+        fds[i] = source_of(state, order, i, &attached);
+
+    int cause = spawn(&state->spawner, &argv, &env, fds, order->fd_count, &state->first);
+    free(text);
+    if (state->spawner.group < 0)
+        setpgid(0, 0);
+    state->phase = PHASE_RUNNING;
+    state->phase_ends = order->timeout > 0 ? monotonic_now() + order->timeout : NO_DEADLINE;
+    state->first_ended = false;
+    state->result = (struct task_result){.start_errno = cause};
+    if (cause != 0) {
+        state->result.status = program_failure_status(cause);
+        finish(state);
+    }
+    return true;
+}
+
+static void signal_task(struct state *state, int signal)
+{
+    bool for_all = (signal == SIGTSTP || signal == SIGCONT) && has_own_group(state);
+    if (signal == SIGKILL)
+        begin_killing(state);
+    else if (state->phase != PHASE_IDLE && !state->first_ended)
+        kill(for_all ? -state->first : state->first, signal);
+}
+
+/* False once the launcher has gone. */
+static bool obey(struct state *state)
+{
+    struct order order;
+    union order_control control;
+    struct iovec part = {&order, sizeof(order)};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    if (recvmsg(state->setup->socket, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof(order) ||
+        message.msg_flags & MSG_CTRUNC)
+        return false;
+
+    if (order.kind == ORDER_SIGNAL) {
+        signal_task(state, order.signal);
+        return true;
+    }
+    if (order.kind == ORDER_STOP) {
+        state->result.stopped |= state->phase == PHASE_RUNNING;
+        begin_terminating(state);
+        return true;
+    }
+    int attached[TASK_MAX_FDS] = {0};
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    size_t count = header ? (header->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+    if (header)
+        memcpy(attached, CMSG_DATA(header), count * sizeof(int));
+    bool started = start_task(state, &order, attached);
+    for (size_t i = 0; i < count; i++)
+        close(attached[i]);
+    return started;
+}
+
+static bool drain(int fd)
+{
+    char bytes[4096];
+    return read(fd, bytes, sizeof(bytes)) > 0;
+}
+
+static void serve(struct state *state, int child_signals)
+{
+    enum {
+        CHILDREN,
+        ORDERS,
+        OUTPUT,
+        ERRORS
+    };
+    struct pollfd fds[] = {
+        {child_signals, POLLIN}, {state->setup->socket, POLLIN}, {-1, POLLIN}, {-1, POLLIN}};
+    while (!state->orphaned || state->phase != PHASE_IDLE) {
+        poll(fds, ARRAY_SIZE(fds), milliseconds_until(fmin(state->phase_ends, state->next_sweep)));
+        if (fds[CHILDREN].revents && drain(child_signals))
+            reap(state);
+        if (fds[ORDERS].revents && !obey(state)) {
+            /* Taking over the pipes lets the task say its last words without a SIGPIPE. */
+            state->orphaned = true;
+            fds[ORDERS].fd = -1;
+            fds[OUTPUT].fd = state->setup->pipes[0][0];
+            fds[ERRORS].fd = state->setup->pipes[1][0];
+            begin_terminating(state);
+        }
+        for (int i = OUTPUT; i <= ERRORS; i++)
+            if (fds[i].revents)
+                drain(fds[i].fd);
+        keep_time(state);
+    }
+}
+
+void keeper_process_run(const struct keeper_setup *setup)
+{
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+
+    /*
+     * A task in the foreground goes back to the launcher's group. In a new PID namespace that may
+     * have no number, and then the keeper leaves it only after the task has started.
+     */
+    pid_t group = !setup->options->foreground ? 0 : getpgrp() > 0 ? getpgrp() : -1;
+    if (group >= 0)
+        setpgid(0, 0);
+    keeper_set_up(setup);
+
+    struct state state = {
+        .setup = setup,
+        .spawner = {&setup->heritage->signal_mask, group},
+        .null = open("/dev/null", O_RDWR | O_CLOEXEC),
+        .phase_ends = NO_DEADLINE,
+        .next_sweep = NO_DEADLINE,
+    };
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    int child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (child_signals < 0 || state.null < 0)
+        _exit(EXIT_FAILURE);
+    serve(&state, child_signals);
+    _exit(EXIT_SUCCESS);
+}

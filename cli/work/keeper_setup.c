@@ -1,0 +1,98 @@
+#include "cli/work/keeper_setup.h"
+
+#include "cli/alloc.h"
+#include "cli/output.h"
+#include "common/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Without "migrun" in it, so that whoever kills the launcher by name leaves the keepers to tidy. */
+#define KEEPER_NAME "slot-keeper"
+
+/* Above the numbers that scripts redirect. */
+enum {
+    FIRST_LOCK_FD = 100
+};
+
+static void take_name(const struct slot *slot)
+{
+    prctl(PR_SET_NAME, KEEPER_NAME);
+    struct process_stat stat;
+    if (!process_stat_read(AT_FDCWD, "/proc/self", &stat) ||
+        stat.arguments != (uintptr_t)program_invocation_name)
+        return;
+    size_t size = stat.arguments_end - stat.arguments;
+    memset(program_invocation_name, 0, size);
+    snprintf(program_invocation_name, size, KEEPER_NAME " %s", slot ? slot->id : "");
+}
+
+static void close_between(int first, int last)
+{
+    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
+        return;
+    long end = sysconf(_SC_OPEN_MAX); /* before Linux 5.9 */
+    for (int fd = first; fd <= last && fd < end; fd++)
+        close(fd);
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Above all the other slots' leases, and the other keepers' lifelines to the launcher. */
+static void close_all_but(const int *own, size_t own_count, const struct heritage *heritage)
+{
+    size_t count = own_count + heritage->fd_count;
+    int *kept = xcalloc(count, sizeof(*kept));
+    for (size_t i = 0; i < count; i++)
+        kept[i] = i < own_count ? own[i] : heritage->fds[i - own_count];
+    qsort(kept, count, sizeof(*kept), by_value);
+
+    int next = STDERR_FILENO + 1;
+    for (size_t i = 0; i < count; i++)
+        if (kept[i] >= next) {
+            close_between(next, kept[i] - 1);
+            next = kept[i] + 1;
+        }
+    close_between(next, INT_MAX);
+    free(kept);
+}
+
+/* Every task inherits the lock, so that it holds even if the keeper is killed. */
+static void hand_down(int lock)
+{
+    if (lock > 0 && fcntl(lock, F_DUPFD, FIRST_LOCK_FD) < 0)
+        fcntl(lock, F_DUPFD, TASK_MAX_FDS);
+}
+
+void keeper_set_up(const struct keeper_setup *setup)
+{
+    const struct slot *slot = setup->slot;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    take_name(slot);
+
+    int lease = slot && slot->lease ? migrun_lease_fd(slot->lease) : -1;
+    const int own[] = {setup->socket,
+                       setup->pipes[0][0],
+                       setup->pipes[0][1],
+                       setup->pipes[1][0],
+                       setup->pipes[1][1],
+                       setup->options->held_fd,
+                       lease};
+    close_all_but(own, ARRAY_SIZE(own), setup->heritage);
+    setrlimit(RLIMIT_NOFILE, &setup->heritage->files);
+    hand_down(lease);
+    hand_down(setup->options->held_fd);
+
+    migrun_error error;
+    if (slot && slot->binding &&
+        migrun_shares_bind(slot->binding, slot->number, &error) != MIGRUN_OK)
+        say_warning("the worker on %s is not bound to its CPUs: %s", slot->id, error.message);
+}
