@@ -16,6 +16,7 @@ enum {
     SIM_MAX_SLICES = 8,    /* MIG indices on one card */
     SIM_MAX_CPUS = 1024,
     SIM_TEXT_SIZE = 96,
+    SIM_VERSION_SIZE = 32,
     SIM_ANY = -1, /* an id or a place that the simulator is to choose */
 };
 
@@ -111,9 +112,9 @@ struct sim_gpu {
 };
 
 struct sim_machine {
-    char origin[1024];     /* what migrunSimulatedMachine answers: one line, for people */
-    char driver[32];       /* "535.104.05" */
-    unsigned cuda_version; /* 12020 for 12.2 */
+    char origin[1024];             /* what migrunSimulatedMachine answers: one line, for people */
+    char driver[SIM_VERSION_SIZE]; /* "535.104.05" */
+    unsigned cuda_version;         /* 12020 for 12.2 */
     uint32_t unknown, assumed;
     /* Seen from a container: a card in MIG mode refuses its memory, profiles and instances. */
     bool container;

@@ -32,9 +32,8 @@ struct card {
     int next_index;
 };
 
-/* A bare branch, such as 535, stands for one of its releases. */
-static migrun_status start_machine(const char *driver, struct sim_machine *machine,
-                                   migrun_error *error)
+migrun_status full_driver_version(const char *driver, char version[SIM_VERSION_SIZE],
+                                  migrun_error *error)
 {
     static const char *const releases[] = {
         "450.119.03", "460.32.03",        "470.42.01", "495.29.05", "510.39.01", "520.56.06",
@@ -45,9 +44,8 @@ static migrun_status start_machine(const char *driver, struct sim_machine *machi
     unsigned branch;
     unsigned number;
     unsigned numbers = 1;
-    char version[sizeof(machine->driver)];
 
-    bool valid = scan_unsigned(&rest, &branch) && strlen(driver) < sizeof(version) / 2;
+    bool valid = scan_unsigned(&rest, &branch) && strlen(driver) < SIM_VERSION_SIZE / 2;
     for (; valid && scan_word(&rest, "."); numbers++)
         valid = scan_unsigned(&rest, &number);
     if (!valid || *rest || numbers > 3)
@@ -58,11 +56,10 @@ static migrun_status start_machine(const char *driver, struct sim_machine *machi
                     "driver %s is older than MIG; the oldest simulated is %d", driver,
                     FIRST_MIG_DRIVER);
 
-    snprintf(version, sizeof(version), numbers > 1 ? "%s" : "%s.99.01", driver);
+    snprintf(version, SIM_VERSION_SIZE, numbers > 1 ? "%s" : "%s.99.01", driver);
     for (size_t i = 0; numbers == 1 && i < ARRAY_SIZE(releases); i++)
         if (strtoul(releases[i], NULL, 10) == branch)
-            snprintf(version, sizeof(version), "%s", releases[i]);
-    sim_machine_init(machine, version);
+            snprintf(version, SIM_VERSION_SIZE, "%s", releases[i]);
     return MIGRUN_OK;
 }
 
@@ -216,16 +213,21 @@ static migrun_status unknown_model(const char *key, migrun_error *error)
     if (preset_find(key))
         return fail(error, MIGRUN_ERR_INPUT,
                     "the preset '%s' is a whole machine, and cannot stand beside other cards", key);
-    for (size_t i = 0; i < count; i++)
+    struct buf guesses = {0};
+    for (size_t i = 0; i < count; i++) {
+        const char *rest = models[i].key;
+        if (scan_word(&rest, key) && *rest == '-')
+            buf_join(&guesses, " or ", models[i].key);
         suggest(&suggestion, models[i].key);
+    }
     for (const struct preset *preset = presets; preset->name; preset++)
         suggest(&suggestion, preset->name);
-    error_set(error, MIGRUN_ERR_INPUT, "there is no model, preset or file '%s'; ", key);
-    if (suggestion.best)
-        error_append(error, "did you mean %s? ", suggestion.best);
-    for (size_t i = 0; !suggestion.best && *key && i < count; i++)
-        if (starts_with(models[i].key, key))
-            error_append(error, "did you mean %s? ", suggestion.best = models[i].key);
+    if (!guesses.length && suggestion.best)
+        buf_puts(&guesses, suggestion.best);
+    error_set(error, MIGRUN_ERR_INPUT, "there is no model, preset or file '%.80s'; ", key);
+    if (guesses.length)
+        error_append(error, "did you mean %s? ", buf_text(&guesses));
+    buf_free(&guesses);
     error_append(error, "`migrun sim --list` shows the models and presets");
     return MIGRUN_ERR_INPUT;
 }
@@ -262,8 +264,11 @@ static migrun_status add_cards(struct sim_machine *machine, char *word, migrun_e
 migrun_status machine_from_description(const struct description *description,
                                        struct sim_machine *machine, migrun_error *error)
 {
-    migrun_status status = start_machine(
-        description->driver ? description->driver : SIM_DEFAULT_DRIVER, machine, error);
+    char version[SIM_VERSION_SIZE] = SIM_DEFAULT_DRIVER;
+    migrun_status status =
+        description->driver ? full_driver_version(description->driver, version, error) : MIGRUN_OK;
+    sim_machine_init(machine, version);
+
     char *words = xstrdup(description->cards);
     struct buf origin = {0};
 

@@ -12,6 +12,10 @@ struct description {
     const char *minors, *pci, *uuids, *cpus;
 };
 
+/* Checks a version. A bare branch, such as 535, becomes one of its releases. */
+migrun_status full_driver_version(const char *driver, char version[SIM_VERSION_SIZE],
+                                  migrun_error *error);
+
 migrun_status machine_from_description(const struct description *description,
                                        struct sim_machine *machine, migrun_error *error);
 

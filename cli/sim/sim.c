@@ -5,6 +5,7 @@
 #include "cli/sim/changes.h"
 #include "cli/sim/folder.h"
 #include "cli/sim/presets.h"
+#include "cli/snapshot/replay.h"
 #include "common/error.h"
 
 #include <errno.h>
@@ -70,12 +71,35 @@ static migrun_status draft_preset(const struct preset *preset, struct descriptio
     return status;
 }
 
+static migrun_status draft_replay(const char *path, const struct description *description,
+                                  struct draft *draft, migrun_error *error)
+{
+    char version[SIM_VERSION_SIZE];
+    migrun_status status =
+        description->driver ? full_driver_version(description->driver, version, error) : MIGRUN_OK;
+    if (status == MIGRUN_OK)
+        status = machine_from_file(path, description->driver ? version : NULL, &draft->machine,
+                                   &draft->topology_xml, error);
+    return status == MIGRUN_OK ? machine_set_identities(description, &draft->machine, error)
+                               : status;
+}
+
+/* A model wins over a file of its name. A missing file is told by a '/' or a '.' before any layout.
+ */
+static bool names_a_file(const char *words)
+{
+    return equal(words, "-") || strcspn(words, "/.") < strcspn(words, "=") ||
+           (!model_by_key(words) && access(words, F_OK) == 0);
+}
+
 static migrun_status draft_machine(const char *words, struct description description,
                                    struct draft *draft, migrun_error *error)
 {
     const struct preset *preset = preset_find(words);
     if (preset)
         return draft_preset(preset, description, draft, error);
+    if (names_a_file(words))
+        return draft_replay(words, &description, draft, error);
     description.cards = words;
     return machine_from_description(&description, &draft->machine, error);
 }

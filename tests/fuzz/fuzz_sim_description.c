@@ -17,7 +17,8 @@ static void check_card(const struct sim_gpu *gpu)
         const struct sim_instance *instance = &gpu->instances[i];
         if (!instance->present)
             continue;
-        REQUIRE(instance->id >= 0 && instance->id <= SIM_MAX_GPU_INSTANCE_ID && !(ids >> instance->id & 1));
+        REQUIRE(instance->id >= 0 && instance->id <= SIM_MAX_GPU_INSTANCE_ID &&
+                !(ids >> instance->id & 1));
         REQUIRE(instance->profile.starts & sim_start_bit((unsigned)instance->start));
         REQUIRE(sim_instance_taken_slices(gpu, instance) >> instance->profile.slices == 0);
         ids |= 1U << instance->id;

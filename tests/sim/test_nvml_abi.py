@@ -28,14 +28,18 @@ def nvml_h():
 
 
 def compile_c(folder, header, source, *flags):
-    (folder / "probe.c").write_text(f'#include "{header}"\n#include <stddef.h>\n#include <stdio.h>\n{source}')
+    (folder / "probe.c").write_text(
+        f'#include "{header}"\n#include <stddef.h>\n#include <stdio.h>\n{source}'
+    )
     command = ["cc", "-w", "-DNVML_NO_UNVERSIONED_FUNC_DEFS", f"-I{ROOT}", *flags, "probe.c"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
 def values_of(expressions, header, folder):
-    lines = "".join(f'printf("%lld\\n", (long long)({expression}));\n' for expression in expressions)
+    lines = "".join(
+        f'printf("%lld\\n", (long long)({expression}));\n' for expression in expressions
+    )
     compile_c(folder, header, f"int main(void) {{\n{lines}}}", "-o", "probe")
     return [int(word) for word in subprocess.check_output([folder / "probe"]).split()]
 
@@ -86,4 +90,8 @@ def test_the_libraries_export_the_driver_and_need_only_libc(nvml_h):
         assert symbols and {s for s in symbols if not re.match("cu[A-Z]", s)} <= allowed
         dynamic = subprocess.check_output(["readelf", "-d", library], text=True)
         needed = set(re.findall(r"\(NEEDED\).*\[(.*?)\.so", dynamic))
-        assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libdl", "libpthread"}
+        assert {name for name in needed if not name.startswith("ld-")} <= {
+            "libc",
+            "libdl",
+            "libpthread",
+        }

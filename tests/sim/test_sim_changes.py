@@ -29,7 +29,9 @@ def create_at(gpu, profile, start, size):
 def instances_of(gpu, index):
     handle = slices(gpu)[index]
     outer = nvml.nvmlDeviceGetGpuInstanceById(gpu, nvml.nvmlDeviceGetGpuInstanceId(handle))
-    return outer, nvml.nvmlGpuInstanceGetComputeInstanceById(outer, nvml.nvmlDeviceGetComputeInstanceId(handle))
+    return outer, nvml.nvmlGpuInstanceGetComputeInstanceById(
+        outer, nvml.nvmlDeviceGetComputeInstanceId(handle)
+    )
 
 
 def test_the_order_of_creation_matters_when_the_driver_places(simulated):
@@ -46,7 +48,10 @@ def test_the_order_of_creation_matters_when_the_driver_places(simulated):
 def test_placements_and_maximums_hold(simulated):
     @on(simulated("a100-40gb=1g.5gb+me@6"))
     def _(gpu):
-        capacity = [nvml.nvmlDeviceGetGpuInstanceRemainingCapacity(gpu, p) for p in (ONE, ONE_MEDIA, ONE_DOUBLE, THREE)]
+        capacity = [
+            nvml.nvmlDeviceGetGpuInstanceRemainingCapacity(gpu, p)
+            for p in (ONE, ONE_MEDIA, ONE_DOUBLE, THREE)
+        ]
         assert capacity == [6, 0, 3, 1]
         for code, profile, start, size in (
             ("INSUFFICIENT_RESOURCES", ONE_MEDIA, 0, 1),
@@ -73,8 +78,13 @@ def test_compute_instances_share_out_an_instance(simulated):
         nvml.nvmlGpuInstanceCreateComputeInstance(three, 1)
         assert nvml.nvmlGpuInstanceGetComputeInstanceRemainingCapacity(three, 0) == 0
         assert of_slices(gpu, profile_of) == ["1c.3g.40gb", "2c.3g.40gb"]
-        assert nvml.nvmlGpuInstanceGetComputeInstanceProfileInfo(three, 1, 0).name == "MIG 2c.3g.40gb"
-        sms = [nvml.nvmlGpuInstanceGetComputeInstanceProfileInfo(double, p, 0).multiprocessorCount for p in (0, 7)]
+        assert (
+            nvml.nvmlGpuInstanceGetComputeInstanceProfileInfo(three, 1, 0).name == "MIG 2c.3g.40gb"
+        )
+        sms = [
+            nvml.nvmlGpuInstanceGetComputeInstanceProfileInfo(double, p, 0).multiprocessorCount
+            for p in (0, 7)
+        ]
         assert sms == [16, 26]
 
 
@@ -83,7 +93,9 @@ def test_changes_outlast_their_process_and_move_the_capability_files(simulated):
     root = machine.state / "root"
 
     def capabilities():
-        return sorted(int(node.name[len("nvidia-cap") :]) for node in root.glob("dev/nvidia-caps/*"))
+        return sorted(
+            int(node.name[len("nvidia-cap") :]) for node in root.glob("dev/nvidia-caps/*")
+        )
 
     before = on(machine)(lambda gpu: of_slices(gpu, nvml.nvmlDeviceGetUUID))
     assert capabilities() == [1, 2, 147, 148, 156, 157]
@@ -129,7 +141,11 @@ def test_a_plain_user_may_read_profiles_but_not_instances(simulated):
     @on(machine)
     def _(gpu):
         assert nvml.nvmlDeviceGetGpuInstanceProfileInfo(gpu, 0).name == "MIG 1g.10gb"
-        for call, argument in ((nvml.nvmlDeviceGetGpuInstanceById, 2), (nvml.nvmlDeviceCreateGpuInstance, ONE), (nvml.nvmlDeviceSetMigMode, 0)):
+        for call, argument in (
+            (nvml.nvmlDeviceGetGpuInstanceById, 2),
+            (nvml.nvmlDeviceCreateGpuInstance, ONE),
+            (nvml.nvmlDeviceSetMigMode, 0),
+        ):
             with fails("NO_PERMISSION"):
                 call(gpu, argument)
 

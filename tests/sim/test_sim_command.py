@@ -9,7 +9,6 @@ from driver_clients import mib_of, on
 from harness import MIGRUN, wait_until
 
 
-
 def test_every_preset_and_model_starts(host):
     listing = host.json("sim", "--list")
     text = host.migrun("sim", "--list").stdout
@@ -25,7 +24,8 @@ def test_every_preset_and_model_starts(host):
     ("arguments", "message"),
     [
         ("h10O", "did you mean h100?"),
-        ("a100", "did you mean a100-40gb"),
+        ("a100", "did you mean a100-40gb or a100-80gb?"),
+        ("absent.txt", "absent.txt: No such file"),
         ("balanced h100", "is a whole machine"),
         ("0xh100", "starts at 1"),
         ("65xh100", "limit of 64 GPUs"),
@@ -86,8 +86,14 @@ def test_signals_reach_the_command_and_the_folder_goes(host, tmp_path, number):
 
 
 def test_the_users_variables_are_kept(host):
-    given = {"LD_LIBRARY_PATH": "/opt/lib", "MIGRUN_LEASE_DIR": "/var/leases", "CUDA_VISIBLE_DEVICES": "1"}
-    libraries, *others = host.migrun("sim", "a30", "--", "printenv", *given, env=given).stdout.split()
+    given = {
+        "LD_LIBRARY_PATH": "/opt/lib",
+        "MIGRUN_LEASE_DIR": "/var/leases",
+        "CUDA_VISIBLE_DEVICES": "1",
+    }
+    libraries, *others = host.migrun(
+        "sim", "a30", "--", "printenv", *given, env=given
+    ).stdout.split()
     assert libraries.endswith("/lib:/opt/lib")
     assert others == ["/var/leases", "1"]
 
@@ -120,7 +126,10 @@ def test_the_folders_mode_says_who_shares_the_machine(host, tmp_path):
     node.mkdir()
     node.chmod(0o777)
     host.migrun("sim", "--state", node, "balanced", umask=0o077)
-    modes = {name: (node / name).stat().st_mode & 0o7777 for name in ("state", "lib", "leases", "root/dev/nvidia-caps")}
+    modes = {
+        name: (node / name).stat().st_mode & 0o7777
+        for name in ("state", "lib", "leases", "root/dev/nvidia-caps")
+    }
     assert modes == {"state": 0o666, "lib": 0o755, "leases": 0o1777, "root/dev/nvidia-caps": 0o777}
 
 
@@ -132,3 +141,18 @@ def test_the_library_says_what_it_simulates(host):
         print(describe().decode())"""
     done = host.migrun("sim", "h100=3g", " 2xa30", "--", sys.executable, "-c", script)
     assert done.stdout == "h100=3g 2xa30\n"
+
+
+def test_a_machine_comes_from_a_file_or_standard_input(host, tmp_path):
+    snapshot = host.migrun("sim", "split-instance", "--", "migrun", "snapshot").stdout
+    (tmp_path / "node 17").write_text(snapshot)
+    (tmp_path / "h100").write_text(snapshot)
+
+    def count(machine, *options, **run):
+        return host.migrun(
+            "sim", *options, machine, "--", "migrun", "list", "--count", **run
+        ).stdout
+
+    assert count("node 17") == count("./h100") == count("-", input=snapshot) == "5\n"
+    assert count("h100") == "1\n"
+    assert count("node 17", "--container", "0:1,0:4") == "2\n"

@@ -8,7 +8,16 @@ import signal
 import pynvml as nvml
 import pytest
 from driver_clients import (
-    allocate, cuda, cuda_view, fails, inside, of_slices, on, slices, start_inside, use_device,
+    allocate,
+    cuda,
+    cuda_view,
+    fails,
+    inside,
+    of_slices,
+    on,
+    slices,
+    start_inside,
+    use_device,
 )
 from harness import GIB, MIB, wait_until
 
@@ -49,12 +58,20 @@ def test_masks_are_read_as_a_real_driver_reads_them(sim, shared):
     ],
 )
 def test_slices_are_enumerated_by_the_drivers_rule(sim, driver, mask, expected):
-    machine = sim("h100=1c.3g.40gb,2c.3g.40gb,2g.20gb/3,1g.10gb h100", "--driver", driver, "--uuids", "8932f937,8932f938")
+    machine = sim(
+        "h100=1c.3g.40gb,2c.3g.40gb,2g.20gb/3,1g.10gb h100",
+        "--driver",
+        driver,
+        "--uuids",
+        "8932f937,8932f938",
+    )
 
     @on(machine)
     def names(gpu):
         handles = [*slices(gpu).values(), gpu, nvml.nvmlDeviceGetHandleByIndex(1)]
-        return dict(zip(["a", "b", "c", "d", "card", "whole"], map(nvml.nvmlDeviceGetUUID, handles)))
+        return dict(
+            zip(["a", "b", "c", "d", "card", "whole"], map(nvml.nvmlDeviceGetUUID, handles))
+        )
 
     view = inside(machine, cuda_view, with_mask(mask and mask.format(**names)))
     if isinstance(expected, int):
@@ -66,10 +83,14 @@ def test_slices_are_enumerated_by_the_drivers_rule(sim, driver, mask, expected):
 def test_the_fastest_card_comes_first_unless_pci_order_is_asked_for(sim):
     machine = sim("v100 h100", "--uuids", "a,b")
     assert [uuid[0] for uuid in inside(machine, cuda_view)[1]] == ["b", "a"]
-    assert [uuid[0] for uuid in inside(machine, cuda_view, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})[1]] == ["a", "b"]
+    assert [
+        uuid[0] for uuid in inside(machine, cuda_view, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})[1]
+    ] == ["a", "b"]
 
 
-@pytest.mark.parametrize(("fault", "result"), [("none", NO_DEVICE), ("mismatch", 803), ("fail:cuInit=2", 2)])
+@pytest.mark.parametrize(
+    ("fault", "result"), [("none", NO_DEVICE), ("mismatch", 803), ("fail:cuInit=2", 2)]
+)
 def test_cuda_does_not_start(sim, fault, result):
     assert inside(sim("h100=empty", "--fault", fault), cuda_view) == (result, [])
 
@@ -113,7 +134,9 @@ def test_a_process_holds_its_slice_and_its_memory_until_it_dies(sim):
     machine = sim("h100=1c.3g.40gb/2:2")
 
     def processes(gpu):
-        return of_slices(gpu, lambda s: [p.pid for p in nvml.nvmlDeviceGetComputeRunningProcesses(s)])
+        return of_slices(
+            gpu, lambda s: [p.pid for p in nvml.nvmlDeviceGetComputeRunningProcesses(s)]
+        )
 
     def hold():
         use_device()
@@ -123,7 +146,10 @@ def test_a_process_holds_its_slice_and_its_memory_until_it_dies(sim):
     holder, _ = start_inside(machine, hold)
     wait_until(lambda: on(machine)(lambda gpu: nvml.nvmlDeviceGetMemoryInfo(gpu).used > 30 * GIB))
     assert on(machine)(processes) == [[holder.pid], []]
-    assert str(holder.pid) in machine.migrun("sim", "--state", machine.state, "--reboot", status=2).stderr
+    assert (
+        str(holder.pid)
+        in machine.migrun("sim", "--state", machine.state, "--reboot", status=2).stderr
+    )
 
     @on(machine)
     def _(gpu):

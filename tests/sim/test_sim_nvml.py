@@ -9,7 +9,15 @@ import sys
 import pynvml as nvml
 import pytest
 from driver_clients import (
-    fails, inside, mib_of, of_slices, on, profile_of, result_of, slices, start_inside,
+    fails,
+    inside,
+    mib_of,
+    of_slices,
+    on,
+    profile_of,
+    result_of,
+    slices,
+    start_inside,
 )
 from harness import GIB, MIB, wait_until
 
@@ -19,7 +27,13 @@ def test_nvidias_client_lists_the_slices(sim):
     def _(gpu):
         assert nvml.nvmlDeviceGetName(gpu) == "NVIDIA H200"
         assert nvml.nvmlDeviceGetMigMode(gpu) == [1, 1]
-        assert of_slices(gpu, profile_of) == ["1c.3g.71gb", "2c.3g.71gb", "2g.35gb", "1g.18gb", "1g.18gb"]
+        assert of_slices(gpu, profile_of) == [
+            "1c.3g.71gb",
+            "2c.3g.71gb",
+            "2g.35gb",
+            "1g.18gb",
+            "1g.18gb",
+        ]
         assert of_slices(gpu, mib_of) == [71424, 71424, 33280, 16384, 16384]
         assert of_slices(gpu, nvml.nvmlDeviceGetGpuInstanceId) == [2, 2, 3, 9, 10]
         assert of_slices(gpu, nvml.nvmlDeviceGetComputeInstanceId) == [0, 1, 0, 0, 0]
@@ -67,7 +81,11 @@ def test_the_h100_answers_as_a_real_one(sim, shared):
         def call(question):
             if question.startswith("GiProfile"):
                 return nvml.nvmlDeviceGetGpuInstanceProfileInfo(gpu, int(question.split()[1]))
-            return calls[question]() if question in calls else getattr(nvml, f"nvmlDevice{question}")(gpu)
+            return (
+                calls[question]()
+                if question in calls
+                else getattr(nvml, f"nvmlDevice{question}")(gpu)
+            )
 
         for line in real:
             question = line.partition(" => ")[0]
@@ -96,7 +114,9 @@ def test_the_h100_answers_as_a_real_one(sim, shared):
 def test_profiles_are_the_published_ones(sim, shared, key, model, driver):
     with open(shared / "tables/profiles.tsv") as table:
         rows = csv.DictReader(table, delimiter="\t")
-        published = {int(r["profile_id"]): r for r in rows if (r["model"], r["driver"]) == (model, driver)}
+        published = {
+            int(r["profile_id"]): r for r in rows if (r["model"], r["driver"]) == (model, driver)
+        }
 
     @on(sim(f"{key}=empty", "--driver", driver))
     def _(gpu):
@@ -111,11 +131,23 @@ def test_profiles_are_the_published_ones(sim, shared, key, model, driver):
         for profile_id, row in published.items():
             info = found[profile_id]
             assert f"{info.memorySizeMB / 1024:.2f}" == row["memory_gib"]
-            figures = [info.instanceCount, info.multiprocessorCount, info.copyEngineCount, info.decoderCount, info.encoderCount, info.jpegCount, info.ofaCount]
-            assert figures == [int(row[c]) for c in ("max_instances", "sm", "ce", "dec", "enc", "jpeg", "ofa")]
+            figures = [
+                info.instanceCount,
+                info.multiprocessorCount,
+                info.copyEngineCount,
+                info.decoderCount,
+                info.encoderCount,
+                info.jpegCount,
+                info.ofaCount,
+            ]
+            assert figures == [
+                int(row[c]) for c in ("max_instances", "sm", "ce", "dec", "enc", "jpeg", "ofa")
+            ]
             if row["placements"]:
                 places, count = (nvml.c_nvmlGpuInstancePlacement_t * 16)(), ctypes.c_uint()
-                nvml.nvmlDeviceGetGpuInstancePossiblePlacements(gpu, profile_id, places, ctypes.byref(count))
+                nvml.nvmlDeviceGetGpuInstancePossiblePlacements(
+                    gpu, profile_id, places, ctypes.byref(count)
+                )
                 starts = ",".join(str(place.start) for place in places[: count.value])
                 assert f"{starts}:{places[0].size}" == row["placements"]
 
@@ -133,7 +165,10 @@ def test_profiles_are_the_published_ones(sim, shared, key, model, driver):
 )
 def test_old_drivers_lack_newer_symbols(sim, symbol, before, since):
     def has_symbol(driver):
-        return inside(sim("a30", "--driver", driver), lambda: hasattr(ctypes.CDLL("libnvidia-ml.so.1"), symbol))
+        return inside(
+            sim("a30", "--driver", driver),
+            lambda: hasattr(ctypes.CDLL("libnvidia-ml.so.1"), symbol),
+        )
 
     assert not has_symbol(before)
     assert has_symbol(since)
@@ -150,7 +185,9 @@ def test_driver_450_has_legacy_uuids_and_bare_names(sim):
         assert (nvml.nvmlDeviceGetCount(), mib_of(gpu)) == (8, 40537)
 
 
-@pytest.mark.parametrize(("preset", "sizes"), [("cluster-495", (81251, 40448)), ("cluster-545", (81920, 40192))])
+@pytest.mark.parametrize(
+    ("preset", "sizes"), [("cluster-495", (81251, 40448)), ("cluster-545", (81920, 40192))]
+)
 def test_sizes_follow_the_driver(sim, preset, sizes):
     assert on(sim(preset))(lambda gpu: (mib_of(gpu), mib_of(slices(gpu)[0]))) == sizes
 
@@ -186,12 +223,24 @@ def test_holes_bare_instances_and_chosen_places(sim):
     def _(gpu):
         assert list(slices(gpu)) == [0, 2]
         assert of_slices(gpu, profile_of) == ["1g.5gb", "1g.5gb+me"]
-        places = [nvml.nvmlGpuInstanceGetInfo(nvml.nvmlDeviceGetGpuInstanceById(gpu, gi)).placement for gi in (14, 3)]
+        places = [
+            nvml.nvmlGpuInstanceGetInfo(nvml.nvmlDeviceGetGpuInstanceById(gpu, gi)).placement
+            for gi in (14, 3)
+        ]
         assert [(place.start, place.size) for place in places] == [(6, 1), (0, 2)]
 
 
 def test_cards_take_the_identities_asked_for(sim):
-    options = ["--minors", "6,0", "--pci", "4a:00.0,0001:12:03.0", "--uuids", "8932F937-d7", "--cpus", "0-1,4/64"]
+    options = [
+        "--minors",
+        "6,0",
+        "--pci",
+        "4a:00.0,0001:12:03.0",
+        "--uuids",
+        "8932F937-d7",
+        "--cpus",
+        "0-1,4/64",
+    ]
 
     @on(sim("2xh100", *options))
     def _(first):
@@ -199,7 +248,10 @@ def test_cards_take_the_identities_asked_for(sim):
         assert [nvml.nvmlDeviceGetMinorNumber(gpu) for gpu in (first, second)] == [6, 0]
         assert nvml.nvmlDeviceGetPciInfo(first).busId == "00000000:4A:00.0"
         assert nvml.nvmlDeviceGetUUID(first).startswith("GPU-8932f937-d7")
-        assert [list(nvml.nvmlDeviceGetCpuAffinity(gpu, 2)) for gpu in (first, second)] == [[0b10011, 0], [0, 1]]
+        assert [list(nvml.nvmlDeviceGetCpuAffinity(gpu, 2)) for gpu in (first, second)] == [
+            [0b10011, 0],
+            [0, 1],
+        ]
         assert list(nvml.nvmlDeviceGetMemoryAffinity(second, 1, 0)) == [0b10]
 
 
@@ -225,7 +277,11 @@ def test_activity_is_per_instance_and_needs_hopper(sim):
         instances = of_slices(gpu, nvml.nvmlDeviceGetGpuInstanceId)
         assert [sm_activity(instance) for instance in instances] == [0, 75]
         [process] = nvml.nvmlDeviceGetComputeRunningProcesses(gpu)
-        assert (process.pid, process.usedGpuMemory, process.gpuInstanceId) == (4321, GIB, instances[1])
+        assert (process.pid, process.usedGpuMemory, process.gpuInstanceId) == (
+            4321,
+            GIB,
+            instances[1],
+        )
         used = [memory.used for memory in of_slices(gpu, nvml.nvmlDeviceGetMemoryInfo)]
         assert used == [18 * MIB, 18 * MIB + GIB]
         idle, busy = map(nvml.nvmlDeviceGetHandleByIndex, (1, 2))
@@ -233,7 +289,14 @@ def test_activity_is_per_instance_and_needs_hopper(sim):
         assert [nvml.nvmlDeviceGetUtilizationRates(card).gpu for card in (idle, busy)] == [0, 75]
 
 
-@pytest.mark.parametrize(("fault", "code"), [("mismatch", "LIB_RM_VERSION_MISMATCH"), ("no-driver", "DRIVER_NOT_LOADED"), ("fail:nvmlInit", "UNKNOWN")])
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [
+        ("mismatch", "LIB_RM_VERSION_MISMATCH"),
+        ("no-driver", "DRIVER_NOT_LOADED"),
+        ("fail:nvmlInit", "UNKNOWN"),
+    ],
+)
 def test_faults_that_stop_the_start(sim, fault, code):
     def start():
         with fails(code):
@@ -308,6 +371,9 @@ def test_bad_arguments_are_errors(sim):
         assert library.nvmlDeviceGetName(gpu, text, 4) == nvml.NVML_ERROR_INSUFFICIENT_SIZE
         assert library.nvmlDeviceGetName(gpu, None, 96) == nvml.NVML_ERROR_INVALID_ARGUMENT
         assert library.nvmlDeviceGetName(text, text, 96) == nvml.NVML_ERROR_INVALID_ARGUMENT
-        assert library.nvmlDeviceGetMemoryInfo_v2(gpu, text) == nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH
+        assert (
+            library.nvmlDeviceGetMemoryInfo_v2(gpu, text)
+            == nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH
+        )
         nvml.nvmlShutdown()
         assert library.nvmlDeviceGetName(gpu, text, 96) == nvml.NVML_ERROR_UNINITIALIZED

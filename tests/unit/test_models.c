@@ -22,7 +22,13 @@ TEST(a_model_is_found_by_id_or_by_any_of_its_names)
 
 TEST(a_name_that_could_be_another_card_finds_none)
 {
-    static const char *const names[] = {NULL, "", "NVIDIA", "NVIDIA A100", "NVIDIA A100-SXM...", "NVIDIA H20-3e", "NVIDIA Graphics Device"};
+    static const char *const names[] = {NULL,
+                                        "",
+                                        "NVIDIA",
+                                        "NVIDIA A100",
+                                        "NVIDIA A100-SXM...",
+                                        "NVIDIA H20-3e",
+                                        "NVIDIA Graphics Device"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         assert_string_equal(key_of(0, names[i]), "none");
 }
@@ -50,7 +56,8 @@ static void check_profile(const struct model *model, const struct model_profile 
 
     assert_true(profile_name_parse(profile->name, &name));
     assert_int_equal(name.gi_units, profile->slices);
-    assert_int_equal(name.gb, profile_nominal_gb(profile->memory_mib * MIB, model->memory_mib * MIB));
+    assert_int_equal(name.gb,
+                     profile_nominal_gb(profile->memory_mib * MIB, model->memory_mib * MIB));
     assert_string_equal(name.suffix, profile_enum_suffix(profile->nvml_enum));
     assert_true(31 - __builtin_clz(profile->starts) + profile->size <= model->slots);
     assert_true(profile->max_instances <= (unsigned)__builtin_popcount(profile->starts));
