@@ -81,7 +81,7 @@ bool sim_driver_has_profile_enum(const struct sim_machine *machine, unsigned nvm
 /* FNV-1a, then the finaliser of SplitMix64, so that near seeds give unlike UUIDs. */
 static uint64_t hash(const char *text, uint64_t salt)
 {
-    uint64_t value = UINT64_C(0xcbf29ce484222325) ^ salt;
+    uint64_t value = UINT64_C(0xcbf29ce484222325) ^ salt << 32;
 
     for (; *text; text++)
         value = (value ^ (unsigned char)*text) * UINT64_C(0x100000001b3);

@@ -114,6 +114,9 @@ migrun_status folder_create(const char *folder, const struct sim_machine *machin
 /* Keeps only standard error, so that whoever reads that to its end finds the folder gone. */
 static _Noreturn void remove_after(pid_t owner, int owner_fd, const char *folder)
 {
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_BLOCK, &signals, NULL); /* outlast a signal to the whole job */
     setsid();
     prctl(PR_SET_NAME, "migrun-sim");
     DIR *descriptors = opendir("/proc/self/fd");

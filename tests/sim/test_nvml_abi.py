@@ -71,10 +71,8 @@ def test_layouts_and_constants_are_nvidias(nvml_h, tmp_path):
 def test_functions_take_what_nvidias_take(nvml_h, tmp_path):
     functions = re.findall(r"X\((nvml\w+), (\(.*?\))\)", OURS)
     assert len(functions) > 70
-    checks = "".join(
-        f'_Static_assert(__builtin_types_compatible_p(__typeof__({name}), nvmlReturn_t {parameters}), "{name}");\n'
-        for name, parameters in functions
-    )
+    check = '_Static_assert(__builtin_types_compatible_p(__typeof__({0}), nvmlReturn_t {1}), "");'
+    checks = "\n".join(check.format(*function) for function in functions)
     for ours, theirs in THEIR_TYPES.items():
         checks = checks.replace(ours, theirs)
     compile_c(tmp_path, nvml_h, checks, "-fsyntax-only")
