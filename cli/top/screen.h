@@ -1,0 +1,10 @@
+/* The live view. */
+#pragma once
+
+#include "cli/top/reading.h"
+
+/*
+ * Shows `reading`, and replaces it every `interval` seconds until the user quits. False, with the
+ * terminal untouched, where curses cannot drive it.
+ */
+bool run_screen(struct reading *reading, double interval, double window, bool unicode);
