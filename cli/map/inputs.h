@@ -1,0 +1,27 @@
+/* The items of a map, from wherever the user keeps them. Start with {0}. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/map/items.h"
+
+struct inputs {
+    struct items items; /* to be indexed after the last source */
+    char **columns;     /* of a table */
+    size_t column_count;
+    bool line_breaks; /* some item holds one */
+};
+
+migrun_status inputs_add(struct inputs *inputs, const char *item, migrun_error *error);
+migrun_status inputs_read_list(struct inputs *inputs, const char *path, bool nul_separated,
+                               migrun_error *error);
+/* `templates` are the texts that may name its columns. */
+migrun_status inputs_read_table(struct inputs *inputs, const char *path,
+                                const struct words *templates, migrun_error *error);
+/* The files below a folder that match any pattern, but for those in the `skipped` folders. */
+migrun_status inputs_read_folder(struct inputs *inputs, const char *path,
+                                 const struct text_list *patterns, const struct words *skipped,
+                                 migrun_error *error);
+void inputs_free(struct inputs *inputs);
+
+/* An item's cell in a column, which is not NUL-terminated. A plain item is its own column 0. */
+const char *inputs_cell(const struct inputs *inputs, uint32_t item, size_t column, size_t *length);

@@ -1,0 +1,21 @@
+/* Reads CSV and TSV as people save them: it finds the separator, and the header under any title. */
+#pragma once
+
+#include "cli/work/words.h"
+#include "common/text.h"
+
+struct rows;
+
+/*
+ * Reads as far as the header. `templates` are the texts that may name columns as {NAME}, which
+ * tells a header from a title where the shape of the table does not. `reader` and `name` must
+ * outlive the rows. Close them whatever the result.
+ */
+migrun_status rows_open(struct text_reader *reader, const char *name, const struct words *templates,
+                        struct rows **rows, migrun_error *error);
+const struct words *rows_columns(const struct rows *rows);
+/* The header's line number where text stands above it, and otherwise 0. */
+size_t rows_header_under_title(const struct rows *rows);
+/* The next row, one cell a column with CELL_SEPARATOR between them, or NULL at the end. */
+migrun_status rows_next(struct rows *rows, const char **row, migrun_error *error);
+void rows_close(struct rows *rows);
