@@ -99,12 +99,3 @@ void inputs_free(struct inputs *inputs)
         free(inputs->columns[i]);
     free(inputs->columns);
 }
-
-const char *inputs_cell(const struct inputs *inputs, uint32_t item, size_t column, size_t *length)
-{
-    const char *cell = items_text(&inputs->items, item);
-    for (size_t i = 0; i < column; i++)
-        cell = strchrnul(cell, CELL_SEPARATOR) + 1;
-    *length = (size_t)(strchrnul(cell, inputs->column_count ? CELL_SEPARATOR : '\0') - cell);
-    return cell;
-}

@@ -22,6 +22,3 @@ migrun_status inputs_read_folder(struct inputs *inputs, const char *path,
                                  const struct text_list *patterns, const struct words *skipped,
                                  migrun_error *error);
 void inputs_free(struct inputs *inputs);
-
-/* An item's cell in a column, which is not NUL-terminated. A plain item is its own column 0. */
-const char *inputs_cell(const struct inputs *inputs, uint32_t item, size_t column, size_t *length);

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { CHECKSUM_DIGITS = 8, MAX_FIELDS = 9 };
@@ -215,6 +216,17 @@ void journal_reader_free(struct journal_reader *reader)
 {
     free(reader->line);
     free(reader->items);
+}
+
+uint64_t wall_time(double monotonic)
+{
+    static double offset;
+    if (offset == 0) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        offset = (double)now.tv_sec + (double)now.tv_nsec / 1e9 - monotonic_now();
+    }
+    return (uint64_t)((monotonic + offset) * 1000);
 }
 
 void journal_add(struct journal *journal, const struct record *record)

@@ -57,6 +57,9 @@ struct record {
     size_t item_count;
 };
 
+/* A time of monotonic_now() in milliseconds since 1970. */
+uint64_t wall_time(double monotonic);
+
 /* Adds the record's line to `lines`. */
 void record_format(const struct record *record, struct buf *lines);
 

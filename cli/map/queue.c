@@ -25,13 +25,6 @@ void queue_init(struct queue *queue, const struct items *items, const uint64_t *
     }
 }
 
-void queue_set_size(struct queue *queue, uint32_t item, uint64_t bytes)
-{
-    if (!queue->sizes)
-        queue->sizes = xcalloc(queue->items->count, sizeof(*queue->sizes));
-    queue->sizes[item] = bytes;
-}
-
 static uint64_t item_weight(const struct queue *queue, uint32_t item)
 {
     return queue->sizes && queue->sizes[item] ? queue->sizes[item] : 1;

@@ -26,7 +26,7 @@ struct tier {
 struct queue {
     const struct items *items;
     uint16_t *places; /* by item: its tier and flags */
-    uint64_t *sizes;  /* by item, or NULL where all weigh 1 */
+    uint64_t *sizes;  /* by item, or NULL where all weigh 1; set it before queue_add() */
     struct tier *tiers;
     size_t tier_count;
     struct group *returned;
@@ -46,8 +46,6 @@ struct queue_request {
 /* `memories` are those of the slots, in any order. */
 void queue_init(struct queue *queue, const struct items *items, const uint64_t *memories,
                 size_t count);
-/* Call it before queue_add(). Files then weigh what they hold. */
-void queue_set_size(struct queue *queue, uint32_t item, uint64_t bytes);
 /* False where no slot has that much memory. `alone` keeps the item out of groups. */
 bool queue_add(struct queue *queue, uint32_t item, uint64_t need, bool alone);
 void queue_free(struct queue *queue);

@@ -1,0 +1,213 @@
+/* The command line of `map`. */
+#include "cli/devices.h"
+#include "cli/map/map.h"
+#include "common/error.h"
+#include "common/units.h"
+
+#include <signal.h>
+#include <strings.h>
+
+#define FIELD(name) offsetof(struct map_options, name)
+
+static migrun_status option_group_by(const struct option_spec *option, const char *text,
+                                     void *field, migrun_error *error)
+{
+    (void)option;
+    struct grouping *group = field;
+    if (equal(text, "auto"))
+        *group = (struct grouping){GROUP_AUTO, 1};
+    else if (parse_number(text, UINT64_MAX, &group->amount))
+        group->by = GROUP_COUNT;
+    else if (parse_size(text, &group->amount, NULL) == MIGRUN_OK)
+        group->by = GROUP_SIZE;
+    else
+        group->amount = 0;
+    if (!group->amount)
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "'%s' is not a count such as 50, a size such as 20G, or auto", text);
+    return MIGRUN_OK;
+}
+
+static migrun_status option_shard(const struct option_spec *option, const char *text, void *field,
+                                  migrun_error *error)
+{
+    (void)option;
+    return shard_parse(text, field, error);
+}
+
+static migrun_status option_signal(const struct option_spec *option, const char *text, void *field,
+                                   migrun_error *error)
+{
+    (void)option;
+    static const struct {
+        const char *name;
+        int number;
+    } signals[] = {{"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"TERM", SIGTERM},
+                   {"INT", SIGINT},   {"HUP", SIGHUP},   {"QUIT", SIGQUIT},
+                   {"ALRM", SIGALRM}, {"URG", SIGURG},   {"XCPU", SIGXCPU}};
+    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    uint64_t number = 0;
+    parse_number(text, NSIG, &number);
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+        if (strcasecmp(name, signals[i].name) == 0 || (int)number == signals[i].number) {
+            *(int *)field = signals[i].number;
+            return MIGRUN_OK;
+        }
+    return fail(error, MIGRUN_ERR_INPUT,
+                "'%s' is not one of USR1, USR2, TERM, INT, HUP, QUIT, ALRM, URG and XCPU", text);
+}
+
+static const struct option_spec item_options[] = {
+    {"from", 0, "FILE", "read items from a file, one a line; - is standard input", option_text,
+     FIELD(from)},
+    {"null", '0', NULL, "items in --from end in NUL, as from find -print0", option_flag,
+     FIELD(nul)},
+    {"inputs", 0, "DIR", "take the files in and below a folder; may be repeated", option_texts,
+     FIELD(folders)},
+    {"match", 0, "GLOB", "keep the files of --inputs that match; may be repeated", option_texts,
+     FIELD(patterns)},
+    {"table", 0, "FILE", "take the rows of a CSV or TSV file; columns become placeholders",
+     option_text, FIELD(table)},
+    {"need-memory", 0, "TEMPLATE", "send each item to a slot with this much memory", option_text,
+     FIELD(need_memory)},
+    {"group", 0, "N|SIZE|auto", "give a task several items, as {}, {dir} or {list}",
+     option_group_by, FIELD(group)},
+    {"persistent", 0, NULL, "start the command once a slot and feed it items", option_flag,
+     FIELD(persistent)},
+    {0},
+};
+
+static const struct option_spec output_options[] = {
+    {"stdout", 0, "TEMPLATE", "write each task's standard output to this file", option_text,
+     FIELD(stdout_name)},
+    {"out", 0, "TEMPLATE", "the name for what a task writes at {out}", option_text,
+     FIELD(out_name)},
+    {"check", 0, "SCRIPT", "fail a task unless this succeeds after it", option_text, FIELD(check)},
+    {"fail-on-stderr", 0, "REGEX", "fail a task that logs a matching line; may be repeated",
+     option_texts, FIELD(fail_on_stderr)},
+    {"then", 0, "SCRIPT", "run this when all is done; {outputs} lists the outputs", option_text,
+     FIELD(then)},
+    {0},
+};
+
+static const struct option_spec state_options[] = {
+    {"state", 0, "DIR", "keep a journal and logs here, and skip what it shows as done", option_text,
+     FIELD(state)},
+    {"allow-change", 0, NULL, "resume although the command has changed", option_flag,
+     FIELD(allow_change)},
+    {"shard", 0, "I/N|auto", "do part I, from 0, of N; auto for srun and job arrays", option_shard,
+     FIELD(shard)},
+    {"drain-on", 0, "SIGNAL", "on this signal, let running tasks end and exit with 4",
+     option_signal, FIELD(drain_signal)},
+    {0},
+};
+
+static const struct option_spec failure_options[] = {
+    {"retries", 0, "N", "run a failed item up to N more times", option_number, FIELD(retries)},
+    {"timeout", 0, "DURATION", "stop and fail a task that takes longer", option_duration,
+     FIELD(timeout)},
+    {"halt", 0, NULL, "start nothing more once an item has failed", option_flag, FIELD(halt)},
+    {"on-oom", 0, "fail|larger", "what to do with a task that runs out of device memory",
+     option_choice, FIELD(on_oom)},
+    {"progress", 0, "DURATION", "time between progress lines in a log (default: 60s)",
+     option_duration, FIELD(progress_interval)},
+    {"quiet", 'q', NULL, "print no progress and no summary, but for failures", option_flag,
+     FIELD(quiet)},
+    {0},
+};
+
+static const char *find_item_conflict(const struct map_options *options)
+{
+    int sources = !!options->listed + !!options->from + !!options->folders.count + !!options->table;
+    if (!options->command[0])
+        return "no command; give it after --, as in: migrun map -- COMMAND {} ::: ITEMS";
+    if (!sources)
+        return "no items; give them after ::: or with --from, --inputs or --table";
+    if (sources > 1)
+        return "give the items in one way only: :::, --from, --inputs or --table";
+    for (char **item = options->listed; item && *item; item++)
+        if (equal(*item, ":::"))
+            return "::: is given twice; for combinations of values, write a --table";
+    if (options->nul && !options->from)
+        return "-0 says how to read --from; add --from FILE or --from -";
+    if (options->patterns.count && !options->folders.count)
+        return "--match picks among the files of --inputs; add --inputs DIR";
+    return NULL;
+}
+
+static const char *find_conflict(const struct map_options *options)
+{
+    if (options->sharded && !options->state)
+        return "--shard needs a folder that all shards share; add --state DIR";
+    if (options->allow_change && !options->state)
+        return "--allow-change is about a recorded command; add --state DIR";
+    if (options->persistent && options->group.by)
+        return "a --persistent worker takes one item at a time; leave out --group";
+    if (options->persistent && options->stdout_name)
+        return "a --persistent worker has one standard output for all its items; use --out";
+    if (options->persistent && options->fail_on_stderr.count)
+        return "a --persistent worker's log cannot be divided among its items; leave out "
+               "--fail-on-stderr and let it answer 'fail'";
+    return find_item_conflict(options);
+}
+
+static int run_map(void *settings, const struct operands *operands)
+{
+    struct map_options *options = settings;
+    if (operands->dashes > 0)
+        return usage_error("'%s' stands before --; items go after :::", operands->words[0]);
+    options->command = operands->words;
+    for (char **word = operands->words; *word && !options->listed; word++)
+        if (equal(*word, ":::")) {
+            *word = NULL;
+            options->listed = word + 1;
+        }
+    options->sharded = options->shard.count > 0;
+    if (!options->sharded)
+        options->shard = WHOLE_SHARD;
+    const char *conflict = find_conflict(options);
+    return conflict ? usage_error("%s", conflict) : map_run(options);
+}
+
+static struct map_options settings = {.progress_interval = 60, .work = WORK_OPTIONS_DEFAULT};
+
+static const struct option_group groups[] = {
+    {"Items", item_options, 0},
+    {"Outputs", output_options, 0},
+    {"Resuming", state_options, 0},
+    {"Failures and progress", failure_options, 0},
+    {"Command", work_command_options, FIELD(work)},
+    {"Workers", work_worker_options, FIELD(work)},
+    {"Selection", selection_options, FIELD(selector)},
+    {0},
+};
+
+const struct command map_command = {
+    .name = "map",
+    .summary = "run a queue of work over every selected device",
+    .usage = "-- COMMAND... [::: ITEM...]",
+    .description =
+        "Runs the command for each item, on whichever device is free. In the command, {}\n"
+        "is the item, {base} its base name and {stem} that without its ending. {task} is\n"
+        "a name that is never reused, {dir} a folder of links to the task's items, {list}\n"
+        "a file that lists them, and {out} the place for its output. {uuid}, {slot},\n"
+        "{memory} and the other values of the slot work as in each.\n"
+        "\n"
+        "An output takes its name only when it is whole, checked and on disk. With\n"
+        "--state, the same command finishes the work after any interruption.\n"
+        "\n"
+        "The exit status is 0 when all is done, 1 when something failed, 2 for bad input,\n"
+        "3 when no device fits, and 4 when work is left: run the same command again.\n",
+    .examples = "# Work through files on every slice\n"
+                "migrun map -- python infer.py {} ::: inputs/*.jpg\n"
+                "# One result a file, and go on after an interruption\n"
+                "migrun map --inputs scans --state scans.state --stdout 'out/{stem}.txt' -- ocr {}\n"
+                "# Hand folders of files to a program that is slow to start\n"
+                "migrun map --inputs pod5 --group auto --stdout 'parts/{task}.bam' -- call {dir}\n"
+                "# A sweep, with each row on a slice that is large enough\n"
+                "migrun map --table runs.csv --need-memory '{mem}' -- ./train --lr {lr}\n",
+    .groups = groups,
+    .wraps_command = true,
+    .settings = &settings,
+    .run = run_map,
+};
