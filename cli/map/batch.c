@@ -142,13 +142,13 @@ int batch_run(struct batch *batch)
 {
     const struct map_options *options = batch->options = batch->plan->options;
     sigset_t signals = map_signals(options);
-    struct supervisor_options setup = {
-        .grace = options->work.grace,
-        .keepers = batch->plan->work.slot_count * (options->persistent && options->check ? 2 : 1),
-        .fds_per_keeper = options->persistent ? 3 : 1,
-        .signals = &signals,
-        .held_fd = batch->state ? batch->state->lock_fd : 0,
-        .on_line = process_hear_line};
+    struct supervisor_options setup = {.grace = options->work.grace,
+                                       .keepers = batch->plan->work.slot_count *
+                                                  (options->persistent && options->check ? 2 : 1),
+                                       .fds_per_keeper = options->persistent ? 3 : 1,
+                                       .signals = &signals,
+                                       .held_fd = batch->state ? batch->state->lock_fd : 0,
+                                       .on_line = process_hear_line};
     migrun_error error;
     if (supervisor_new(&setup, &batch->supervisor, &error))
         return report(&error);

@@ -7,7 +7,9 @@
 #include "cli/map/task.h"
 #include "cli/work/supervisor.h"
 
-enum { REASON_SIZE = 512 };
+enum {
+    REASON_SIZE = 512
+};
 
 /* A keeper, and what was noticed in the output of the process under it. */
 struct process {
@@ -29,9 +31,9 @@ struct feed {
     struct buf unsent;
     struct buf unread;
     bool running;
-    bool blocked; /* the item pipe is full */
-    bool ending; /* it gets no more items */
-    bool dismissed; /* because there are none */
+    bool blocked;            /* the item pipe is full */
+    bool ending;             /* it gets no more items */
+    bool dismissed;          /* because there are none */
     char fault[REASON_SIZE]; /* why it is being stopped, or "" */
     uint64_t answers;
     unsigned failed_starts;
@@ -91,10 +93,14 @@ struct batch {
     struct device_tally *tallies;
     size_t device_count;
 
-    enum { BATCH_RUNNING, BATCH_DRAINING, BATCH_STOPPING } phase;
+    enum {
+        BATCH_RUNNING,
+        BATCH_DRAINING,
+        BATCH_STOPPING
+    } phase;
     int status;            /* the exit status that ended the running phase, or 0 */
     bool signalled;        /* the next signal is a second one */
-    bool worker_failed; /* after its last item */
+    bool worker_failed;    /* after its last item */
     struct task *finished; /* good, and yet to be recorded */
     uint32_t in_flight;    /* items */
     uint32_t total;        /* that this launcher had to do */

@@ -198,14 +198,15 @@ const struct command map_command = {
         "\n"
         "The exit status is 0 when all is done, 1 when something failed, 2 for bad input,\n"
         "3 when no device fits, and 4 when work is left: run the same command again.\n",
-    .examples = "# Work through files on every slice\n"
-                "migrun map -- python infer.py {} ::: inputs/*.jpg\n"
-                "# One result a file, and go on after an interruption\n"
-                "migrun map --inputs scans --state scans.state --stdout 'out/{stem}.txt' -- ocr {}\n"
-                "# Hand folders of files to a program that is slow to start\n"
-                "migrun map --inputs pod5 --group auto --stdout 'parts/{task}.bam' -- call {dir}\n"
-                "# A sweep, with each row on a slice that is large enough\n"
-                "migrun map --table runs.csv --need-memory '{mem}' -- ./train --lr {lr}\n",
+    .examples =
+        "# Work through files on every slice\n"
+        "migrun map -- python infer.py {} ::: inputs/*.jpg\n"
+        "# One result a file, and go on after an interruption\n"
+        "migrun map --inputs scans --state scans.state --stdout 'out/{stem}.txt' -- ocr {}\n"
+        "# Hand folders of files to a program that is slow to start\n"
+        "migrun map --inputs pod5 --group auto --stdout 'parts/{task}.bam' -- call {dir}\n"
+        "# A sweep, with each row on a slice that is large enough\n"
+        "migrun map --table runs.csv --need-memory '{mem}' -- ./train --lr {lr}\n",
     .groups = groups,
     .wraps_command = true,
     .settings = &settings,

@@ -3,7 +3,9 @@
 
 #include "cli/work/words.h"
 
-enum { HEADER_SAMPLE_LINES = 64 };
+enum {
+    HEADER_SAMPLE_LINES = 64
+};
 
 struct header_place {
     char separator; /* '\n' for a table of one column */

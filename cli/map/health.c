@@ -5,7 +5,10 @@
 #include <stdlib.h>
 
 /* Work that fails now and then makes short streaks, so a device that has worked gets longer. */
-enum { RETIRE_STREAK = 4, RETIRE_STREAK_IF_PROVEN = 6 };
+enum {
+    RETIRE_STREAK = 4,
+    RETIRE_STREAK_IF_PROVEN = 6
+};
 
 static bool is_sound(const struct health *health)
 {

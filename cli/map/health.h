@@ -20,11 +20,13 @@ struct health {
     size_t failed_count;
 };
 
-enum { HEALTH_BENCH_STREAK = 3 };
+enum {
+    HEALTH_BENCH_STREAK = 3
+};
 
 enum verdict {
     VERDICT_NONE,
-    VERDICT_RERUN, /* the items that the group's earlier device failed deserve another run */
+    VERDICT_RERUN,  /* the items that the group's earlier device failed deserve another run */
     VERDICT_RETIRE, /* and that device is to get no more work */
 };
 

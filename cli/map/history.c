@@ -20,7 +20,6 @@ struct loader {
     bool repair;
     struct open_task *open;
     size_t open_count;
-    size_t open_capacity;
 };
 
 void history_free(struct history *history)
@@ -71,7 +70,8 @@ void history_note_done(struct history *history, const struct record *done)
         return;
     }
     history->digest += stable_hash(done->task);
-    const char *path = done->outputs[is_given(done->outputs[OUTPUT_OUT]) ? OUTPUT_OUT : OUTPUT_STDOUT];
+    const char *path =
+        done->outputs[is_given(done->outputs[OUTPUT_OUT]) ? OUTPUT_OUT : OUTPUT_STDOUT];
     if (history->keep_outputs && is_given(path)) {
         history->mixed_tasks += absent > 0;
         APPEND(history->outputs, history->output_count) =
@@ -94,12 +94,8 @@ static void open_task(struct loader *loader, const struct record *record)
         return;
     struct open_task *task = find_open(loader, record->task);
     if (!task) {
-        if (loader->open_count == loader->open_capacity) {
-            loader->open_capacity = loader->open_capacity * 2 + 1;
-            loader->open = xrealloc(loader->open, loader->open_capacity, sizeof(*loader->open));
-        }
-        task = &loader->open[loader->open_count++];
-        *task = (struct open_task){.name = xstrdup(record->task)};
+        APPEND(loader->open, loader->open_count) = (struct open_task){xstrdup(record->task)};
+        task = &loader->open[loader->open_count - 1];
         for (int kind = 0; kind < OUTPUT_KINDS; kind++)
             task->outputs[kind] = xstrdup(record->outputs[kind]);
     }
@@ -141,8 +137,9 @@ static migrun_status repair_output(const struct open_task *task, const char *pat
                                    migrun_error *error)
 {
     if (task->done)
-        return publish_draft(path, task->name) ? MIGRUN_OK
-                                               : fail_errno(error, "cannot name the output %s", path);
+        return publish_draft(path, task->name)
+                   ? MIGRUN_OK
+                   : fail_errno(error, "cannot name the output %s", path);
     char *draft = draft_path(path, task->name);
     remove_tree(draft);
     free(draft);

@@ -12,12 +12,14 @@ migrun_status inputs_add(struct inputs *inputs, const char *item, migrun_error *
 {
     size_t length = strlen(item);
     if (inputs->items.count >= LIMIT_ITEMS)
-        return fail(error, MIGRUN_ERR_INPUT,
-                    "the inputs pass the limit of 10 million items; divide them among several runs");
+        return fail(
+            error, MIGRUN_ERR_INPUT,
+            "the inputs pass the limit of 10 million items; divide them among several runs");
     if (length > LIMIT_ITEM_BYTES)
-        return fail(error, MIGRUN_ERR_INPUT,
-                    "item %u passes the limit of 64 KiB an item; put it in a file and give its name",
-                    inputs->items.count + 1);
+        return fail(
+            error, MIGRUN_ERR_INPUT,
+            "item %u passes the limit of 64 KiB an item; put it in a file and give its name",
+            inputs->items.count + 1);
     inputs->line_breaks |= memchr(item, '\n', length) != NULL;
     items_append(&inputs->items, item);
     return MIGRUN_OK;

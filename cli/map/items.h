@@ -1,4 +1,5 @@
-/* A list of texts that can be searched, at about 24 bytes an item beyond its text. Start with {0}. */
+/* A list of texts that can be searched, at about 24 bytes an item beyond its text. Start with {0}.
+ */
 #pragma once
 
 #include "cli/work/words.h"

@@ -9,10 +9,18 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CHECKSUM_DIGITS = 8, MAX_FIELDS = 9 };
+enum {
+    CHECKSUM_DIGITS = 8,
+    MAX_FIELDS = 9
+};
 
 struct field {
-    enum { FIELD_END, FIELD_NUMBER, FIELD_TEXT, FIELD_ITEMS } type;
+    enum {
+        FIELD_END,
+        FIELD_NUMBER,
+        FIELD_TEXT,
+        FIELD_ITEMS
+    } type;
     size_t offset;
 };
 
@@ -148,11 +156,7 @@ static bool parse_items(struct journal_reader *reader, const char *field, char *
         uint64_t copy;
         if (!scan_number(&field, LIMIT_ITEMS, &copy) || *field != ':')
             return false;
-        if (record->item_count == reader->item_capacity) {
-            reader->item_capacity = reader->item_capacity * 2 + 1;
-            reader->items = xrealloc(reader->items, reader->item_capacity, sizeof(*reader->items));
-        }
-        reader->items[record->item_count++] = (struct record_item){field + 1, (uint32_t)copy};
+        APPEND(reader->items, record->item_count) = (struct record_item){field + 1, (uint32_t)copy};
     }
     record->items = reader->items;
     return true;

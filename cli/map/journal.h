@@ -23,7 +23,11 @@ enum record_kind {
 };
 
 /* A task's outputs. */
-enum { OUTPUT_STDOUT, OUTPUT_OUT, OUTPUT_KINDS };
+enum {
+    OUTPUT_STDOUT,
+    OUTPUT_OUT,
+    OUTPUT_KINDS
+};
 
 struct record_item {
     const char *text;
@@ -69,7 +73,6 @@ struct journal_reader {
     char *line;
     size_t line_size;
     struct record_item *items;
-    size_t item_capacity;
 };
 
 /* False at the end; see ferror(). The record is valid until the next call. */

@@ -130,8 +130,8 @@ static migrun_status make_scratch(struct map *map, migrun_error *error)
                      ? state_scratch_path(&map->state, map->state.own_run)
                      : xasprintf("%s/migrun-XXXXXX", temporary && *temporary ? temporary : "/tmp");
     migrun_status status = map->options->state ? make_directories(path, error) : MIGRUN_OK;
-    if (!status && ((!map->options->state && !mkdtemp(path)) ||
-                    !(map->scratch = realpath(path, NULL))))
+    if (!status &&
+        ((!map->options->state && !mkdtemp(path)) || !(map->scratch = realpath(path, NULL))))
         status = fail_errno(error, "cannot make the scratch folder %s", path);
     free(path);
     return status;
@@ -149,11 +149,10 @@ static migrun_status begin(struct map *map, migrun_error *error)
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof(host) - 1);
     journal_add(&map->journal,
-                &(struct record){RECORD_RUN, wall_time(monotonic_now()), .host = host,
-                                 .pid = (uint64_t)getpid(), .shard_index = options->shard.index,
-                                 .shard_count = options->shard.count,
-                                 .count = map->plan.inputs.items.count,
-                                 .absent = map->history.absent});
+                &(struct record){
+                    RECORD_RUN, wall_time(monotonic_now()), .host = host, .pid = (uint64_t)getpid(),
+                    .shard_index = options->shard.index, .shard_count = options->shard.count,
+                    .count = map->plan.inputs.items.count, .absent = map->history.absent});
     if (options->sharded && !options->quiet)
         say("shard %u/%u has %u of the %u items", options->shard.index, options->shard.count,
             map->to_do + map->done_before, map->plan.inputs.items.count);
@@ -190,7 +189,7 @@ int map_run(const struct map_options *options)
 {
     struct map map = {.options = options, .state = STATE_CLOSED, .journal = {.fd = -1}};
     migrun_error error;
-    int status = prepare(&map, &error)    ? report(&error)
+    int status = prepare(&map, &error)   ? report(&error)
                  : options->work.dry_run ? dry_run(&map)
                                          : execute(&map);
     free(map.scratch);

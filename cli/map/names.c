@@ -61,9 +61,10 @@ static migrun_status add_name(struct plan *plan, int kind, uint32_t item, migrun
     uint32_t known = plan->output_names.count;
     migrun_status status = MIGRUN_OK;
     if (items_find(items, name, 0) != NO_ITEM)
-        status = fail(error, MIGRUN_ERR_INPUT,
-                      "%s: the output %s would replace an input; give outputs a folder of their own",
-                      OPTION_NAMES[kind], name);
+        status =
+            fail(error, MIGRUN_ERR_INPUT,
+                 "%s: the output %s would replace an input; give outputs a folder of their own",
+                 OPTION_NAMES[kind], name);
     else if (items_find_or_add(&plan->output_names, name, 0) < known)
         status = fail(error, MIGRUN_ERR_INPUT,
                       "%s: the output of '%s' would be %s, which is another's name too; put {} or "
@@ -94,8 +95,8 @@ static migrun_status check_nesting(const struct items *names, migrun_error *erro
 
 migrun_status names_check(struct plan *plan, migrun_error *error)
 {
-    const char *texts[] = {[OUTPUT_STDOUT] = plan->options->stdout_name,
-                           [OUTPUT_OUT] = plan->options->out_name};
+    const char *texts[] = {
+        [OUTPUT_STDOUT] = plan->options->stdout_name, [OUTPUT_OUT] = plan->options->out_name};
     if (texts[0] && texts[1] && equal(texts[0], texts[1]))
         return fail(error, MIGRUN_ERR_INPUT, "--stdout and --out name the same file; keep one");
     migrun_status status = MIGRUN_OK;

@@ -5,11 +5,19 @@
 #include "cli/work/work.h"
 
 struct grouping {
-    enum { GROUP_NONE, GROUP_COUNT, GROUP_SIZE, GROUP_AUTO } by;
+    enum {
+        GROUP_NONE,
+        GROUP_COUNT,
+        GROUP_SIZE,
+        GROUP_AUTO
+    } by;
     uint64_t amount;
 };
 
-enum on_oom { OOM_FAIL, OOM_LARGER };
+enum on_oom {
+    OOM_FAIL,
+    OOM_LARGER
+};
 
 struct map_options {
     const char *from;

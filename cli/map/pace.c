@@ -155,7 +155,8 @@ double pace_next_weight(const struct pace_question *question)
     }
     if (own.measured && others_end_sooner(question, own, best))
         return 0;
-    double weight = own.measured ? planned_weight(question, own, best) : trial_weight(question, own);
+    double weight =
+        own.measured ? planned_weight(question, own, best) : trial_weight(question, own);
     double longest = question->timeout > 0 ? fmin(question->timeout / 2, LONGEST_AIM) : LONGEST_AIM;
     return fmax(fmin(weight, (longest - own.startup) * own.speed), question->item_weight);
 }

@@ -16,7 +16,7 @@ struct pace {
 
 struct pace_slot {
     const struct pace *pace;
-    double began; /* of its running task */
+    double began;  /* of its running task */
     double weight; /* of that task; 0 while it is idle */
 };
 

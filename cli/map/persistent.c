@@ -11,7 +11,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { MAX_AHEAD = 256, MAX_ANSWER = 65536, MAX_FAILED_STARTS = 3 };
+enum {
+    MAX_AHEAD = 256,
+    MAX_ANSWER = 65536,
+    MAX_FAILED_STARTS = 3
+};
 
 /* Items quicker than this are sent ahead, enough of them to keep the worker busy for a moment. */
 #define QUICK_ITEM_SECONDS 0.1

@@ -123,7 +123,8 @@ static migrun_status compile_templates(struct plan *plan, migrun_error *error)
         status = compile_text("--stdout", options->stdout_name, &scope,
                               &plan->outputs[OUTPUT_STDOUT], error);
     if (!status)
-        status = compile_text("--out", options->out_name, &scope, &plan->outputs[OUTPUT_OUT], error);
+        status =
+            compile_text("--out", options->out_name, &scope, &plan->outputs[OUTPUT_OUT], error);
     scope.task_names = ITEM_NAMES;
     if (!status)
         status =

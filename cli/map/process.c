@@ -128,9 +128,9 @@ void process_fail_task(struct process *process, struct task *task, const char *h
     bool quote = process->last_line[0] && (process->matched || process->worker->batch->state);
     snprintf(reason, sizeof(reason), "%s%s%s", how, quote ? ": " : "",
              quote ? process->last_line : "");
-    settle_failure(process->worker, task,
-                   &(struct failure){reason, process->log_name, process->out_of_memory,
-                                     process->disk_full});
+    settle_failure(
+        process->worker, task,
+        &(struct failure){reason, process->log_name, process->out_of_memory, process->disk_full});
 }
 
 void process_check_task(struct worker *worker, struct task *task)

@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #define REDRAW_SECONDS 0.25
-enum { LISTED_FAILURES = 20 };
+enum {
+    LISTED_FAILURES = 20
+};
 
 static double interval(const struct batch *batch)
 {

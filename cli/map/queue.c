@@ -4,7 +4,11 @@
 
 #include <stdlib.h>
 
-enum { PLACE_TIER = 0x1fff, PLACE_WAITING = 0x4000, PLACE_ALONE = 0x8000 };
+enum {
+    PLACE_TIER = 0x1fff,
+    PLACE_WAITING = 0x4000,
+    PLACE_ALONE = 0x8000
+};
 _Static_assert(LIMIT_SLOTS <= PLACE_TIER, "each slot may have a size of its own");
 
 void queue_init(struct queue *queue, const struct items *items, const uint64_t *memories,

@@ -5,7 +5,9 @@
 
 #include <stdlib.h>
 
-enum { MAX_SHARDS = 1000000 };
+enum {
+    MAX_SHARDS = 1000000
+};
 
 static bool read_variable(const char *name, uint64_t *value)
 {

@@ -23,7 +23,11 @@
 #define BYTE_THEN (SHARD_POINTS + 1)
 #define BYTE_OF_RUN(run) (SHARD_POINTS + 16 + (run))
 
-enum { MAX_RUNS = 100000000, LOCK_RETRY_NS = 20000000, QUIET_LOCK_RETRIES = 25 };
+enum {
+    MAX_RUNS = 100000000,
+    LOCK_RETRY_NS = 20000000,
+    QUIET_LOCK_RETRIES = 25
+};
 
 struct path {
     char text[PATH_MAX];
@@ -180,7 +184,8 @@ static migrun_status check_format(const char *path, migrun_error *error)
         scan_number(&(const char *){text + strlen(FORMAT_NAME)}, UINT32_MAX, &version);
     buf_free(&content);
     if (!version)
-        return fail(error, MIGRUN_ERR_INPUT, "%s/format is not migrun's; name another folder", path);
+        return fail(error, MIGRUN_ERR_INPUT, "%s/format is not migrun's; name another folder",
+                    path);
     if (version > FORMAT_VERSION)
         return fail(error, MIGRUN_ERR_INPUT,
                     "%s is from a newer migrun (state version %u; this one reads %d) and was left "

@@ -11,7 +11,10 @@ struct state {
     unsigned own_run; /* or 0 */
 };
 
-#define STATE_CLOSED {.lock_fd = -1}
+#define STATE_CLOSED                                                                               \
+    {                                                                                              \
+        .lock_fd = -1                                                                              \
+    }
 
 bool state_exists(const char *path);
 /* With `writing`, makes the folder where there is none. One of a newer version is not touched. */

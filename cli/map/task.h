@@ -4,7 +4,9 @@
 #include "cli/map/plan.h"
 #include "cli/map/queue.h"
 
-enum { TASK_NAME_SIZE = 48 };
+enum {
+    TASK_NAME_SIZE = 48
+};
 
 /* Makes names that no other run has: the run's number, a random tag and a count. */
 struct namer {

@@ -80,8 +80,8 @@ static int run_script(const struct plan *plan, const struct state *state, const 
     struct words argv = {0}, env = {0};
     then_expand(plan, list, &argv, &env);
     struct keeper *keeper = keeper_open(supervisor, NULL, NULL, NULL);
-    keeper_start(keeper,
-                 &(struct task_spec){&argv, &env, {STREAM_NULL, STREAM_INHERIT, STREAM_INHERIT}, 3});
+    keeper_start(
+        keeper, &(struct task_spec){&argv, &env, {STREAM_NULL, STREAM_INHERIT, STREAM_INHERIT}, 3});
     struct event event;
     bool drained = false, stopped = false;
     while (supervisor_wait(supervisor, NO_DEADLINE, &event), event.kind != EVENT_ENDED) {
@@ -123,8 +123,8 @@ int then_run(const struct plan *plan, struct history *history, const struct stat
     sigset_t signals = map_signals(plan->options);
     migrun_error error;
     /* Each shard has synced its journal before this lock, so the last to take it sees them all. */
-    if (state && (state_lock_then(state, &signals, &error) ||
-                  history_load(history, state, true, &error)))
+    if (state &&
+        (state_lock_then(state, &signals, &error) || history_load(history, state, true, &error)))
         return report(&error);
 
     uint32_t missing = plan->inputs.items.count - history->done;
@@ -142,7 +142,7 @@ int then_run(const struct plan *plan, struct history *history, const struct stat
                     history->mixed_tasks);
 
     char *list = xasprintf("%s/outputs.txt", scratch);
-    int status = write_list(history, list, &error)     ? report(&error)
+    int status = write_list(history, list, &error)    ? report(&error)
                  : !record_then(journal, history, "") ? EXIT_WORK_LEFT
                                                       : run_script(plan, state, list);
     free(list);

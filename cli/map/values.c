@@ -67,7 +67,9 @@ static void add_item(struct values *values, const char *text, size_t columns, en
 void values_fill(struct values *values, const struct inputs *inputs, const uint32_t *items,
                  size_t count, enum value_use use)
 {
-    enum { OWN_NAMES = TASK_STEM + 1 };
+    enum {
+        OWN_NAMES = TASK_STEM + 1
+    };
     size_t names = OWN_NAMES + inputs->column_count;
     if (!values->by_name)
         values->by_name = xcalloc(TASK_NAME_COUNT + inputs->column_count, sizeof(*values->by_name));
