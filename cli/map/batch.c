@@ -12,13 +12,13 @@
 /* Tasks without outputs are safe from a kill at once, and from a crash of the host after this. */
 #define SYNC_INTERVAL 1.0
 
-static void for_each_keeper(struct batch *batch, void (*act)(struct keeper *))
+static void stop_tasks(struct batch *batch)
 {
     for (size_t i = 0; i < batch->worker_count; i++) {
         if (batch->workers[i].main.keeper)
-            act(batch->workers[i].main.keeper);
+            keeper_stop(batch->workers[i].main.keeper);
         if (batch->workers[i].checker.keeper)
-            act(batch->workers[i].checker.keeper);
+            keeper_stop(batch->workers[i].checker.keeper);
     }
 }
 
@@ -39,7 +39,7 @@ void batch_wind_down(struct batch *batch, int phase, int status, const char *for
     if (!batch->status)
         batch->status = status;
     if (phase == BATCH_STOPPING)
-        for_each_keeper(batch, keeper_stop);
+        stop_tasks(batch);
 }
 
 void batch_stop_for_disk(struct batch *batch, const char *what, const char *why)
@@ -47,11 +47,6 @@ void batch_stop_for_disk(struct batch *batch, const char *what, const char *why)
     batch_wind_down(batch, BATCH_STOPPING, EXIT_WORK_LEFT,
                     "cannot write %s: %s; stopping. Mend that, then run the same command again",
                     what, why);
-}
-
-static void kill_now(struct keeper *keeper)
-{
-    keeper_signal(keeper, SIGKILL);
 }
 
 static void on_signal(struct batch *batch, int signal)
@@ -66,7 +61,7 @@ static void on_signal(struct batch *batch, int signal)
                         "draining: the running tasks may end, and no others start");
         batch->signalled |= usual;
     } else if (batch->phase == BATCH_STOPPING && signal == SIGINT) {
-        for_each_keeper(batch, kill_now);
+        supervisor_signal_all(batch->supervisor, SIGKILL);
     } else {
         batch_wind_down(batch, BATCH_STOPPING, EXIT_WORK_LEFT, "%s: stopping the running tasks",
                         strsignal(signal));

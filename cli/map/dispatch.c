@@ -32,8 +32,6 @@ static void hold(struct batch *batch, struct worker *worker)
     const struct slot *slot = worker->slot;
     batch->slots_taken++;
     batch->health[slot->device_index].present = true;
-    if (!batch->tallies[slot->device_index].used)
-        note_device(batch, slot);
     worker->held = true;
     worker->idle_since = monotonic_now();
     worker->main.keeper = keeper_open(batch->supervisor, slot, NULL, &worker->main);
@@ -73,6 +71,9 @@ void dispatch_take_slots(struct batch *batch)
     while (batch->slots_taken < batch->worker_count &&
            !(status = work_take(work, true, &slot, &error)))
         hold(batch, &batch->workers[slot - work->slots]);
+    for (size_t i = 0; i < batch->device_count; i++)
+        if (batch->health[i].present && !batch->tallies[i].used)
+            note_device(batch, batch->tallies[i].slot);
 
     if (status == MIGRUN_ERR_BUSY && !batch->awaits_slots) {
         if (!batch->options->quiet && !batch->namer.count)

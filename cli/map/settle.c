@@ -238,8 +238,10 @@ static void tell(struct batch *batch, const struct group *group, const struct sl
     char *log = batch->state ? state_log_path(batch->state, failure->log_name) : NULL;
     bool has_log = log && access(log, F_OK) == 0;
     progress_hide(batch);
-    say("%.300s failed on %s: %s%s%s%s%s%s", what, slot->id, failure->reason, has_log ? " (" : "",
-        has_log ? log : "", has_log ? ")" : "", sequel ? "; " : "", sequel ? sequel : "");
+    const char *quote = group->count > 1 ? "" : "'";
+    say("%s%.300s%s failed on %s: %s%s%s%s%s%s", quote, what, quote, slot->id, failure->reason,
+        has_log ? " (" : "", has_log ? log : "", has_log ? ")" : "", sequel ? "; " : "",
+        sequel ? sequel : "");
     free(what);
     free(log);
 }
