@@ -19,7 +19,22 @@ struct cuda_call {
 
 void cuda_call_end(struct cuda_call *call);
 
-/* `valid` says whether the arguments are. */
-struct cuda_call cuda_call_begin(const char *function, bool valid);
+struct cuda_call cuda_call_started(const char *function);
+CUresult cuda_call_find_device(struct cuda_call *call, CUdevice device);
+
+/* `valid` says whether the arguments are. Inline, so that the analyser sees what it rules out. */
+static inline struct cuda_call cuda_call_begin(const char *function, bool valid)
+{
+    struct cuda_call call = cuda_call_started(function);
+    if (!call.error && !valid)
+        call.error = CUDA_ERROR_INVALID_VALUE;
+    return call;
+}
+
 /* Finds the device, unless the call has failed already. Returns the call's error. */
-CUresult cuda_call_select(struct cuda_call *call, CUdevice device);
+static inline CUresult cuda_call_select(struct cuda_call *call, CUdevice device)
+{
+    if (!call->error)
+        call->error = cuda_call_find_device(call, device);
+    return call->error;
+}

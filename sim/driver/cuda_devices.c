@@ -73,34 +73,32 @@ static struct cuda_call enter(const char *function, bool valid)
                               .link = link};
 }
 
-struct cuda_call cuda_call_begin(const char *function, bool valid)
+struct cuda_call cuda_call_started(const char *function)
 {
-    struct cuda_call call = enter(function, valid);
+    struct cuda_call call = enter(function, true);
     if (started_in != getpid() || start_result != CUDA_SUCCESS)
         call.error = CUDA_ERROR_NOT_INITIALIZED;
     return call;
 }
 
-CUresult cuda_call_select(struct cuda_call *call, CUdevice device)
+CUresult cuda_call_find_device(struct cuda_call *call, CUdevice device)
 {
-    if (call->error)
-        return call->error;
     if ((unsigned)device >= visible.count)
-        return call->error = CUDA_ERROR_INVALID_DEVICE;
+        return CUDA_ERROR_INVALID_DEVICE;
     const struct cuda_device *own = &visible.list[device];
     struct sim_gpu *gpu = &call->link->state->machine.gpus[own->gpu];
     call->gpu = gpu;
     call->gpu_number = own->gpu;
     call->slice_number = SIM_WHOLE_GPU;
     if (gpu->health != SIM_GPU_WORKING || (own->instance_id < 0 && gpu->mig == SIM_MIG_ON))
-        return call->error = CUDA_ERROR_DEVICE_UNAVAILABLE;
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
     if (own->instance_id < 0)
         return CUDA_SUCCESS;
 
     const struct sim_instance *instance = sim_gpu_find_instance(gpu, own->instance_id);
     call->slice = instance ? sim_gpu_find_slice(gpu, instance, own->compute_id) : NULL;
     if (!call->slice || !sim_slice_visible(call->slice))
-        return call->error = CUDA_ERROR_DEVICE_UNAVAILABLE;
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
     call->slice_number = (int)(call->slice - gpu->slices);
     return CUDA_SUCCESS;
 }

@@ -5,13 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum handle_kind {
-    GPU_HANDLE,
-    SLICE_HANDLE,
-    INSTANCE_HANDLE,
-    COMPUTE_HANDLE,
-    HANDLE_KINDS
-};
 enum {
     INSTANCE_IDS = SIM_MAX_GPU_INSTANCE_ID + 1,
     COMPUTE_IDS = SIM_MAX_COMPUTE_INSTANCE_ID + 1
@@ -36,16 +29,6 @@ struct call call_uninitialised(const char *function)
     return (struct call){.error = driver_enter(link, function), .link = link, .state = link->state};
 }
 
-struct call call_on_system(const char *function, bool valid)
-{
-    struct call call = call_uninitialised(function);
-    if (!call.error && !nvml_users)
-        call.error = NVML_ERROR_UNINITIALIZED;
-    if (!call.error && !valid)
-        call.error = NVML_ERROR_INVALID_ARGUMENT;
-    return call;
-}
-
 nvmlReturn_t gpu_health_error(const struct sim_gpu *gpu)
 {
     if (gpu->health == SIM_GPU_LOST)
@@ -62,6 +45,8 @@ static nvmlReturn_t resolve(struct call *call, const void *handle, unsigned kind
     unsigned gpu = place / sizeof(handles[0][0]) % SIM_MAX_GPUS;
     int instance_id = (int)(place / COMPUTE_IDS % INSTANCE_IDS);
     int compute_id = (int)(place % COMPUTE_IDS);
+    if (kind == SLICE_HANDLE && kinds == 1 << GPU_HANDLE)
+        return NVML_ERROR_NOT_SUPPORTED;
     if (!(kinds >> kind & 1) || gpu >= call->state->machine.gpu_count)
         return NVML_ERROR_INVALID_ARGUMENT;
 
@@ -81,40 +66,14 @@ static nvmlReturn_t resolve(struct call *call, const void *handle, unsigned kind
     return NVML_SUCCESS;
 }
 
-static struct call call_on(const char *function, const void *handle, unsigned kinds, bool valid)
+struct call call_begin(const char *function, const void *handle, unsigned kinds)
 {
-    struct call call = call_on_system(function, valid);
-    if (!call.error)
+    struct call call = call_uninitialised(function);
+    if (!call.error && !nvml_users)
+        call.error = NVML_ERROR_UNINITIALIZED;
+    if (!call.error && kinds)
         call.error = resolve(&call, handle, kinds);
     return call;
-}
-
-struct call call_on_device(const char *function, nvmlDevice_t handle, bool valid)
-{
-    return call_on(function, handle, 1 << GPU_HANDLE | 1 << SLICE_HANDLE, valid);
-}
-
-struct call call_on_gpu(const char *function, nvmlDevice_t handle, bool valid)
-{
-    struct call call = call_on_device(function, handle, valid);
-    if (!call.error && call.slice)
-        call.error = NVML_ERROR_NOT_SUPPORTED;
-    return call;
-}
-
-struct call call_on_slice(const char *function, nvmlDevice_t handle, bool valid)
-{
-    return call_on(function, handle, 1 << SLICE_HANDLE, valid);
-}
-
-struct call call_on_instance(const char *function, nvmlGpuInstance_t handle, bool valid)
-{
-    return call_on(function, handle, 1 << INSTANCE_HANDLE, valid);
-}
-
-struct call call_on_compute(const char *function, nvmlComputeInstance_t handle, bool valid)
-{
-    return call_on(function, handle, 1 << COMPUTE_HANDLE, valid);
 }
 
 nvmlDevice_t gpu_handle(const struct call *call)

@@ -31,14 +31,38 @@ void call_end(struct call *call);
 /* How many nvmlInit calls are not yet shut down; guarded by the machine's lock. */
 extern unsigned nvml_users;
 
-/* `valid` says whether the other arguments are. */
+enum handle_kind {
+    GPU_HANDLE,
+    SLICE_HANDLE,
+    INSTANCE_HANDLE,
+    COMPUTE_HANDLE,
+    HANDLE_KINDS
+};
+
 struct call call_uninitialised(const char *function);
-struct call call_on_system(const char *function, bool valid);
-struct call call_on_device(const char *function, nvmlDevice_t handle, bool valid);
-struct call call_on_gpu(const char *function, nvmlDevice_t handle, bool valid);
-struct call call_on_slice(const char *function, nvmlDevice_t handle, bool valid);
-struct call call_on_instance(const char *function, nvmlGpuInstance_t handle, bool valid);
-struct call call_on_compute(const char *function, nvmlComputeInstance_t handle, bool valid);
+/* `kinds` has a bit for each kind of handle that the function takes. */
+struct call call_begin(const char *function, const void *handle, unsigned kinds);
+
+/* `valid` says whether the other arguments are. Inline, so that the analyser sees what it rules
+ * out. */
+static inline struct call call_checked(struct call call, bool valid)
+{
+    if (!call.error && !valid)
+        call.error = NVML_ERROR_INVALID_ARGUMENT;
+    return call;
+}
+
+#define call_on_system(function, valid) call_checked(call_begin(function, NULL, 0), valid)
+#define call_on(function, handle, kinds, valid)                                                    \
+    call_checked(call_begin(function, handle, kinds), valid)
+#define call_on_device(function, handle, valid)                                                    \
+    call_on(function, handle, 1 << GPU_HANDLE | 1 << SLICE_HANDLE, valid)
+#define call_on_gpu(function, handle, valid) call_on(function, handle, 1 << GPU_HANDLE, valid)
+#define call_on_slice(function, handle, valid) call_on(function, handle, 1 << SLICE_HANDLE, valid)
+#define call_on_instance(function, handle, valid)                                                  \
+    call_on(function, handle, 1 << INSTANCE_HANDLE, valid)
+#define call_on_compute(function, handle, valid)                                                   \
+    call_on(function, handle, 1 << COMPUTE_HANDLE, valid)
 
 /* A handle stands for ids, so it goes stale with its instance and may come to mean another. */
 nvmlDevice_t gpu_handle(const struct call *call);
