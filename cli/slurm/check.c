@@ -1,0 +1,235 @@
+/* `migrun slurm check` */
+#include "cli/devices.h"
+#include "cli/output.h"
+#include "cli/slurm/audit.h"
+#include "cli/slurm/slurm.h"
+#include "common/slurm/version.h"
+
+struct settings {
+    struct slurm_config_source source;
+    unsigned version;
+    bool json;
+};
+
+static size_t count_level(const struct audit *audit, migrun_level level)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < audit->count; i++)
+        count += audit->findings[i].level == level;
+    return count;
+}
+
+static const char *detection_name(const struct slurm_config *config)
+{
+    return !slurm_detects(config)                   ? "off"
+           : config->detection == SLURM_DETECT_NVML ? "nvml"
+                                                    : "nvidia";
+}
+
+static void print_devices(const struct audit *audit)
+{
+    static const char *const headings[] = {"DEVICE", "PROFILE", "POSITION", "TYPE",
+                                           "AUTODETECT CALLS IT"};
+    struct table table = {.columns = ARRAY_SIZE(headings), .right_aligned = 1 << 2};
+    for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
+        table_cell(&table, "%s", headings[i]);
+    for (size_t i = 0; i < audit->machine->count; i++) {
+        const struct slurm_device *device = &audit->machine->devices[i];
+        const struct slurm_position *position = slurm_numbering_find(audit->table, device);
+        char detected[SLURM_TYPE_SIZE];
+        slurm_detected_type(device, audit->version, detected);
+        table_cell(&table, "%s", device->id);
+        table_cell(&table, "%s", device->profile ? device->profile : "whole");
+        if (position)
+            table_cell(&table, "%td", position - audit->table->positions);
+        else
+            table_cell(&table, "-");
+        table_cell(&table, "%s", position && position->type ? position->type : "-");
+        table_cell(&table, "%s", detected);
+    }
+    table_print(&table, stdout);
+}
+
+static void print_fix(const char *fix)
+{
+    for (const char *label = "fix:"; *fix; label = "") {
+        int length = (int)strcspn(fix, "\n");
+        print_text("  %4s %.*s\n", label, length, fix);
+        fix += length + (fix[length] == '\n');
+    }
+}
+
+static bool same_remedy(const struct audit_finding *a, const struct audit_finding *b)
+{
+    return a->level == b->level && equal(a->fix, b->fix);
+}
+
+/* Findings with one remedy stand together above it. */
+static void print_group(const struct audit *audit, size_t first)
+{
+    const struct audit_finding *findings = audit->findings;
+    for (size_t i = 0; i < first; i++)
+        if (same_remedy(&findings[i], &findings[first]))
+            return;
+    putchar('\n');
+    for (size_t i = first; i < audit->count; i++)
+        if (same_remedy(&findings[i], &findings[first]))
+            print_text("%s: %s [%s]\n", migrun_level_name(findings[i].level), findings[i].message,
+                       findings[i].code);
+    print_fix(findings[first].fix);
+}
+
+static void print_report(const struct audit *audit)
+{
+    print_text("Node %s, Slurm %s, AutoDetect=%s\n\n", audit->config->node,
+               audit->version == SLURM_NEWEST ? "unknown"
+                                              : slurm_version_format(audit->version).text,
+               detection_name(audit->config));
+    print_devices(audit);
+    for (int level = MIGRUN_LEVEL_ERROR; level >= MIGRUN_LEVEL_INFO; level--)
+        for (size_t i = 0; i < audit->count; i++)
+            if ((int)audit->findings[i].level == level)
+                print_group(audit, i);
+
+    size_t errors = count_level(audit, MIGRUN_LEVEL_ERROR);
+    size_t warnings = count_level(audit, MIGRUN_LEVEL_WARNING);
+    printf("\nThe configuration %s the machine: %zu error%s, %zu warning%s.\n",
+           errors ? "does not match" : "matches", errors, plural(errors), warnings,
+           plural(warnings));
+}
+
+static json_t *device_report(const struct audit *audit, const struct slurm_device *device)
+{
+    const struct slurm_position *position = slurm_numbering_find(audit->table, device);
+    char detected[SLURM_TYPE_SIZE];
+    slurm_detected_type(device, audit->version, detected);
+    return json_pack("{so so so so so so}", "id", json_text(device->id), "uuid",
+                     json_text(device->uuid), "profile", json_text(device->profile), "position",
+                     position ? json_integer(position - audit->table->positions) : json_null(),
+                     "type", json_text(position ? position->type : NULL), "detected_type",
+                     json_text(detected));
+}
+
+static json_t *json_report(const struct audit *audit, bool simulated)
+{
+    json_t *devices = json_array(), *findings = json_array();
+    for (size_t i = 0; i < audit->machine->count; i++)
+        json_array_append_new(devices, device_report(audit, &audit->machine->devices[i]));
+    for (size_t i = 0; i < audit->count; i++) {
+        const struct audit_finding *finding = &audit->findings[i];
+        json_array_append_new(findings, json_pack("{ss ss so so}", "code", finding->code, "level",
+                                                  migrun_level_name(finding->level), "message",
+                                                  json_text(finding->message), "fix",
+                                                  json_text(finding->fix)));
+    }
+    struct short_text version = slurm_version_format(audit->version);
+    return json_pack("{si sb sb so so ss so so}", "schema", 1, "simulated", simulated, "matches",
+                     !count_level(audit, MIGRUN_LEVEL_ERROR), "node",
+                     json_text(audit->config->node), "slurm_version",
+                     json_text(audit->version == SLURM_NEWEST ? NULL : version.text), "autodetect",
+                     detection_name(audit->config), "devices", devices, "findings", findings);
+}
+
+/* Leaves *topology NULL where no check needs it, or where it is of another machine. */
+static migrun_status load_topology(const struct audit *audit, migrun_topology **topology,
+                                   migrun_error *error)
+{
+    bool needed = slurm_detects(audit->config) && audit->version >= SLURM_CORES_WHOLE_SOCKETS;
+    for (size_t i = 0; i < audit->config->entry_count; i++)
+        needed |= audit->config->entries[i].cores != NULL;
+    if (!needed || !audit->machine->count)
+        return MIGRUN_OK;
+    migrun_status status = migrun_topology_load(topology, error);
+    if (!status && !migrun_topology_near_cpus(*topology, audit->machine->devices[0].pci)) {
+        migrun_topology_free(*topology);
+        *topology = NULL;
+    }
+    return status;
+}
+
+static int judge(struct audit *audit, const migrun_snapshot *snapshot, bool json)
+{
+    migrun_topology *topology = NULL;
+    migrun_error error;
+    if (load_topology(audit, &topology, &error))
+        return report(&error);
+    bool simulated = migrun_snapshot_simulated(snapshot) != NULL;
+
+    if (audit->version == SLURM_NEWEST) {
+        audit_add(audit, MIGRUN_LEVEL_WARNING, "release-unknown",
+                  "there is no slurmd here to ask for its release, so the newest rules were used.");
+        audit_fix(audit, "give --slurm-version");
+    }
+    audit_cards(audit, snapshot);
+    audit_counts(audit);
+    audit_entries(audit);
+    audit_files_exist(audit, simulated);
+    audit_cores(audit, topology);
+    audit_setup(audit);
+    migrun_topology_free(topology);
+
+    if (json)
+        print_json(json_report(audit, simulated));
+    else
+        print_report(audit);
+    return count_level(audit, MIGRUN_LEVEL_ERROR) ? EXIT_FAILED : EXIT_DONE;
+}
+
+static int run(void *state, const struct operands *operands)
+{
+    (void)operands;
+    const struct settings *settings = state;
+    unsigned version = settings->version ? settings->version : installed_slurm_version();
+    struct slurm_config config;
+    struct slurm_machine machine = {0};
+    struct slurm_numbering table = {0};
+    struct audit audit = {&config, &machine, &table, version ? version : SLURM_NEWEST};
+    migrun_snapshot *snapshot = NULL;
+    migrun_error error;
+
+    bool failed = slurm_config_read(&settings->source, &config, &error) ||
+                  snapshot_take(0, &snapshot, &error) ||
+                  slurm_machine_describe(snapshot, &machine, &error) ||
+                  slurm_number(&config, &machine, audit.version, &table, &error);
+    int status = failed ? report(&error) : judge(&audit, snapshot, settings->json);
+
+    audit_free(&audit);
+    slurm_numbering_free(&table);
+    slurm_machine_free(&machine);
+    migrun_snapshot_free(snapshot);
+    slurm_config_free(&config);
+    return status;
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+static const struct option_spec options[] = {
+    {"slurm-conf", 0, "FILE", "slurm.conf (default: $SLURM_CONF, or /etc/slurm/slurm.conf)",
+     option_text, FIELD(source.slurm_conf)},
+    {"gres-conf", 0, "FILE", "gres.conf (default: beside slurm.conf)", option_text,
+     FIELD(source.gres_conf)},
+    {"node", 0, "NAME", "this machine's name in those files (default: the host's)", option_text,
+     FIELD(source.node)},
+    {"slurm-version", 0, "VERSION", "judge by this release's rules (default: the installed)",
+     option_slurm_version, FIELD(version), SLURM_VERSION_VARIABLE},
+    {"json", 0, NULL, "print JSON", option_flag, FIELD(json)},
+    {0},
+};
+
+const struct command slurm_check_command = {
+    .name = "check",
+    .summary = "hold slurm.conf and gres.conf against this machine",
+    .description = "Works out what slurmd will make of its files on this machine, and names each\n"
+                   "mismatch with its remedy: counts, types, device files, cores, the names that\n"
+                   "AutoDetect will give, and faults of the release. It needs no running Slurm.\n"
+                   "\n"
+                   "The status is 1 on a mismatch, 2 if a file cannot be read, and otherwise 0,\n"
+                   "warnings or not.\n",
+    .examples = "# Before slurmd starts\n"
+                "migrun slurm check\n"
+                "# What would another driver do to this configuration?\n"
+                "migrun sim --driver 545 4xa100-80gb=3g.40gb:2 -- migrun slurm check "
+                "--slurm-version 22.05.8\n",
+    .groups = (const struct option_group[]){{"Options", options}, {0}},
+    .settings = &(struct settings){.source.or_only_gpu_node = true},
+    .run = run,
+};

@@ -1,0 +1,328 @@
+/* `migrun slurm gres` */
+#include "cli/alloc.h"
+#include "cli/devices.h"
+#include "cli/output.h"
+#include "cli/slurm/cores.h"
+#include "cli/slurm/plan.h"
+#include "cli/slurm/slurm.h"
+#include "common/error.h"
+#include "common/files.h"
+#include "common/slurm/hostlist.h"
+#include "common/slurm/version.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct alias_list {
+    struct gres_alias *items;
+    size_t count;
+};
+
+struct settings {
+    struct alias_list aliases;
+    const char *node, *write, *dev_folder;
+    bool cores, links, json;
+    int socket_kind;
+    unsigned version;
+};
+
+/* What a row's line says besides its type. The last two are NULL where they are left out. */
+struct line {
+    char *files, *cores, *links;
+};
+
+struct gres_file {
+    struct gres_row *rows;
+    struct line *lines;
+    size_t count;
+};
+
+static bool has_only(const char *text, const char *punctuation)
+{
+    for (; *text; text++)
+        if (!isalnum((unsigned char)*text) && !strchr(punctuation, *text))
+            return false;
+    return true;
+}
+
+static migrun_status option_alias(const struct option_spec *option, const char *text, void *field,
+                                  migrun_error *error)
+{
+    (void)option;
+    struct alias_list *list = field;
+    const char *sign = strchr(text, '=');
+    if (!sign || sign == text)
+        return fail(error, MIGRUN_ERR_INPUT, "'%s' is not PROFILE=TYPE, such as 3g.40gb=large",
+                    text);
+    if (!gres_type_is_valid(sign + 1))
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "'%s' cannot be a type: use up to 63 letters, digits and . _ + -, with at "
+                    "least one letter",
+                    sign + 1);
+    char *name = xasprintf("%.*s", (int)(sign - text), text);
+    APPEND(list->items, list->count) = (struct gres_alias){name, sign + 1};
+    for (size_t i = 0; i + 1 < list->count; i++)
+        if (slurm_same(list->items[i].name, name))
+            return fail(error, MIGRUN_ERR_INPUT, "%s already has the alias %s", name,
+                        list->items[i].type);
+    return MIGRUN_OK;
+}
+
+static migrun_status option_nodes(const struct option_spec *option, const char *text, void *field,
+                                  migrun_error *error)
+{
+    uint64_t count;
+    if (!has_only(text, "._-,[]") || !hostlist_count(text, &count))
+        return fail(error, MIGRUN_ERR_INPUT, "'%s' is not a node, or a list such as gpu[01-64]",
+                    text);
+    return option_text(option, text, field, error);
+}
+
+static migrun_status option_dev_folder(const struct option_spec *option, const char *text,
+                                       void *field, migrun_error *error)
+{
+    if (text[0] != '/' || !has_only(text, "/._+-"))
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "'%s' is not an absolute path of letters, digits and . _ + -", text);
+    return option_text(option, text, field, error);
+}
+
+static migrun_status add_cores(struct gres_file *file, const struct settings *settings,
+                               const migrun_topology *topology, migrun_error *error)
+{
+    unsigned version = settings->version ? settings->version : installed_slurm_version();
+    struct sockets sockets;
+    if (!sockets_from_topology(topology, (migrun_socket_kind)settings->socket_kind, &sockets))
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "hwloc does not tell the socket of each core; try another --socket, or leave "
+                    "--cores out");
+    for (size_t i = 0; i < file->count; i++) {
+        const struct slurm_device *device = file->rows[i].device;
+        struct cores cores;
+        if (!cores_near(topology, device->pci, &cores))
+            return fail(error, MIGRUN_ERR_INPUT,
+                        "hwloc does not know where GPU %" PRIu64 " (%s) is; leave --cores out, or "
+                        "set HWLOC_XMLFILE to that node's `lstopo --of xml`",
+                        device->gpu, device->pci ? device->pci : "no PCI address");
+        cores_widen(&cores, &sockets, version ? version : SLURM_NEWEST);
+        file->lines[i].cores = cores_format(&cores);
+    }
+    return MIGRUN_OK;
+}
+
+/* Slurm reads the list by position, so slices have a place in it, with no links. */
+static migrun_status add_links(struct gres_file *file, size_t row, migrun_error *error)
+{
+    const struct slurm_device *device = file->rows[row].device;
+    struct buf text = {0};
+    for (size_t i = 0; i < file->count; i++) {
+        const struct slurm_device *peer = file->rows[i].device;
+        uint64_t links = 0;
+        if (i != row && !peer->profile &&
+            !migrun_gpu_links(migrun_device_gpu(device->device), migrun_device_gpu(peer->device),
+                              &links)) {
+            buf_free(&text);
+            return fail(error, MIGRUN_ERR_INPUT,
+                        "the driver does not tell the NVLinks of GPU %s; leave --links out",
+                        device->id);
+        }
+        buf_printf(&text, "%s%" PRId64, i ? "," : "", i == row ? -1 : (int64_t)links);
+    }
+    file->lines[row].links = xbuf_take(&text);
+    return MIGRUN_OK;
+}
+
+static void warn_of_unused_aliases(const struct gres_file *file, const struct alias_list *aliases)
+{
+    for (const struct gres_alias *a = aliases->items; a && a < aliases->items + aliases->count;
+         a++) {
+        bool used = false;
+        for (size_t i = 0; i < file->count; i++)
+            used |= file->rows[i].alias == a;
+        if (!used)
+            say_warning("--alias %s=%s applies to no device here", a->name, a->type);
+    }
+}
+
+static migrun_status build(struct gres_file *file, const struct slurm_machine *machine,
+                           const struct settings *settings, migrun_error *error)
+{
+    file->rows = gres_plan(machine, settings->aliases.items, settings->aliases.count);
+    file->lines = xcalloc(machine->count, sizeof *file->lines);
+    file->count = machine->count;
+    warn_of_unused_aliases(file, &settings->aliases);
+
+    migrun_status status = MIGRUN_OK;
+    for (size_t i = 0; !status && i < file->count; i++) {
+        const struct slurm_device *device = file->rows[i].device;
+        if (device->profile && settings->version && settings->version < SLURM_MULTIPLE_FILES)
+            return fail(error, MIGRUN_ERR_INPUT, "slices need MultipleFiles=, from Slurm 20.11");
+        file->lines[i].files = gres_files(device, settings->dev_folder);
+        if (settings->links && !device->profile)
+            status = add_links(file, i, error);
+    }
+    migrun_topology *topology = NULL;
+    if (!status && settings->cores && !(status = migrun_topology_load(&topology, error)))
+        status = add_cores(file, settings, topology, error);
+    migrun_topology_free(topology);
+    return status;
+}
+
+static void gres_file_free(struct gres_file *file)
+{
+    for (size_t i = 0; i < file->count; i++) {
+        free(file->lines[i].files);
+        free(file->lines[i].cores);
+        free(file->lines[i].links);
+    }
+    free(file->lines);
+    free(file->rows);
+}
+
+/* It names no driver, UUID or date, so that it changes only when Slurm needs to know. */
+static char *as_text(const struct gres_file *file, const char *node)
+{
+    char *gres = gres_node_value(file->rows, file->count);
+    char *accounting = gres_accounting_value(file->rows, file->count);
+    struct buf text = {0};
+    buf_printf(&text,
+               "# Written by `migrun slurm gres`. Write it again after each boot or new layout.\n"
+               "# With these in slurm.conf, Slurm numbers the lines below from 0:\n"
+               "#   GresTypes=gpu\n"
+               "#   NodeName=%s Gres=%s\n"
+               "#   AccountingStorageTRES=%s\n",
+               node ? node : "...", gres, accounting);
+    for (size_t i = 0; i < file->count; i++) {
+        const struct line *line = &file->lines[i];
+        if (node)
+            buf_printf(&text, "NodeName=%s ", node);
+        buf_printf(&text, "Name=gpu Type=%s %s=%s", file->rows[i].type,
+                   file->rows[i].device->profile ? "MultipleFiles" : "File", line->files);
+        if (line->cores)
+            buf_printf(&text, " Cores=%s", line->cores);
+        if (line->links)
+            buf_printf(&text, " Links=%s", line->links);
+        buf_puts(&text, " Flags=nvidia_gpu_env\n");
+    }
+    free(gres);
+    free(accounting);
+    return xbuf_take(&text);
+}
+
+static json_t *row_json(const struct gres_file *file, size_t i)
+{
+    const struct slurm_device *device = file->rows[i].device;
+    json_t *files = json_array();
+    for (const char *path = file->lines[i].files; *path;) {
+        size_t length = strcspn(path, ",");
+        json_array_append_new(files, json_stringn(path, length));
+        path += length + (path[length] == ',');
+    }
+    return json_pack("{sI so so so ss so so so}", "position", (json_int_t)i, "id",
+                     json_text(device->id), "uuid", json_text(device->uuid), "profile",
+                     json_text(device->profile), "type", file->rows[i].type, "files", files,
+                     "cores", json_text(file->lines[i].cores), "links",
+                     json_text(file->lines[i].links));
+}
+
+static json_t *as_json(const struct gres_file *file, const char *node, bool simulated)
+{
+    char *gres = gres_node_value(file->rows, file->count);
+    char *accounting = gres_accounting_value(file->rows, file->count);
+    json_t *devices = json_array();
+    for (size_t i = 0; i < file->count; i++)
+        json_array_append_new(devices, row_json(file, i));
+    json_t *document =
+        json_pack("{si sb so ss ss so}", "schema", 1, "simulated", simulated, "node",
+                  json_text(node), "gres", gres, "accounting", accounting, "devices", devices);
+    free(gres);
+    free(accounting);
+    return document;
+}
+
+static migrun_status emit(const struct gres_file *file, const struct settings *settings,
+                          bool simulated, migrun_error *error)
+{
+    char *text = as_text(file, settings->node);
+    migrun_status status = MIGRUN_OK;
+    if (settings->write)
+        status = replace_file(settings->write, text, strlen(text), error);
+    if (!status && settings->write)
+        say("wrote %zu device%s to %s", file->count, plural(file->count), settings->write);
+    if (!status && settings->json)
+        print_json(as_json(file, settings->node, simulated));
+    else if (!settings->write)
+        fputs(text, stdout);
+    free(text);
+    return status;
+}
+
+static int run(void *state, const struct operands *operands)
+{
+    (void)operands;
+    const struct settings *settings = state;
+    struct devices devices = {0};
+    struct slurm_machine machine = {0};
+    struct gres_file file = {0};
+    migrun_error error;
+
+    migrun_status status =
+        devices_open_all(&devices, settings->links ? MIGRUN_WITH_LINKS : 0, NULL, &error);
+    if (!status)
+        status = slurm_machine_describe(devices.snapshot, &machine, &error);
+    if (!status && machine.count < migrun_snapshot_device_count(devices.snapshot))
+        status = fail(&error, MIGRUN_ERR_NO_DEVICE,
+                      "the driver does not tell every device's minor number and instance ids, so "
+                      "their files are unknown; run this as root on the node itself");
+    if (!status)
+        status = build(&file, &machine, settings, &error);
+    if (!status)
+        status = emit(&file, settings, migrun_snapshot_simulated(devices.snapshot), &error);
+
+    gres_file_free(&file);
+    slurm_machine_free(&machine);
+    devices_close(&devices);
+    return status ? report(&error) : EXIT_DONE;
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+static const struct option_spec options[] = {
+    {"alias", 0, "PROFILE=TYPE", "call a profile or a whole GPU by the site's own type; repeatable",
+     option_alias, FIELD(aliases)},
+    {"node", 0, "NAME", "start each line with NodeName=NAME, for a file that nodes share",
+     option_nodes, FIELD(node)},
+    {"cores", 0, NULL, "add the cores near each card, as Slurm numbers them", option_flag,
+     FIELD(cores)},
+    {"socket", 0, "package|numa|l3", "what Slurm takes for a socket (default: package)",
+     option_choice, FIELD(socket_kind)},
+    {"slurm-version", 0, "VERSION", "the release that --cores must suit (default: the installed)",
+     option_slurm_version, FIELD(version), SLURM_VERSION_VARIABLE},
+    {"links", 0, NULL, "add the NVLinks between whole GPUs", option_flag, FIELD(links)},
+    {"dev-dir", 0, "DIR", "where slurmd finds the device files (default: /dev)", option_dev_folder,
+     FIELD(dev_folder)},
+    {"write", 0, "FILE", "replace FILE atomically, instead of printing", option_text, FIELD(write)},
+    {"json", 0, NULL, "print JSON, with each position's UUID", option_flag, FIELD(json)},
+    {0},
+};
+
+const struct command slurm_gres_command = {
+    .name = "gres",
+    .summary = "print this node's gres.conf",
+    .description =
+        "Prints a line for each slice and each whole GPU, in the order in which Slurm\n"
+        "will number them. Comments give the matching lines of slurm.conf. Types are\n"
+        "profile names, which no driver upgrade changes.\n"
+        "\n"
+        "Device files follow the ids of the GPU instances, so write the file again after\n"
+        "each boot or new layout, before slurmd starts.\n",
+    .examples = "# At boot, after the layout is applied\n"
+                "migrun slurm gres --cores --write /etc/slurm/gres.conf\n"
+                "# With the site's own names\n"
+                "migrun slurm gres --alias 3g.40gb=large --alias 1g.10gb=small\n"
+                "# For another node, from its snapshot\n"
+                "migrun sim gpu01.json -- migrun slurm gres --node gpu01\n",
+    .groups = (const struct option_group[]){{"Options", options}, {0}},
+    .settings = &(struct settings){.dev_folder = "/dev"},
+    .run = run,
+};

@@ -1,0 +1,12 @@
+/* The subcommands of `migrun slurm`, and what they share. */
+#pragma once
+
+#include "cli/command.h"
+#include "common/slurm/machine.h"
+
+extern const struct command slurm_gres_command, slurm_check_command, slurm_prolog_command;
+
+option_parser option_slurm_version; /* unsigned */
+
+/* What `slurmd -V` says, or SLURM_UNKNOWN_VERSION. */
+unsigned installed_slurm_version(void);

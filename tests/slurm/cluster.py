@@ -1,0 +1,121 @@
+"""Real Slurm daemons on a simulated machine, in namespaces of their own. Needs root."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import MIGRUN, Host, wait_until
+
+DAEMONS = Path(__file__).with_name("daemons.sh")
+DEVICE_CGROUPS = Path("/sys/fs/cgroup/devices")
+
+SLURM_CONF = """\
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmctldPort=16817
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthType=auth/munge
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/%n.pid
+SlurmctldLogFile={folder}/slurmctld.log
+SlurmdLogFile={folder}/%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin={task_plugin}
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
+ReturnToService=2
+GresTypes=gpu
+NodeName=DEFAULT Sockets=1 CoresPerSocket=16
+"""
+
+
+def own_device_cgroup():
+    """This process's folder in the version 1 devices hierarchy, or None."""
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers == "devices":
+            folder = DEVICE_CGROUPS / path.lstrip("/")
+            return folder if folder.is_dir() else DEVICE_CGROUPS
+    return None
+
+
+class Cluster(Host):
+    """Runs commands where a cluster can be reached. `nodes` maps a name to its Gres= value."""
+
+    def __init__(self, machine, folder, gres_conf, nodes, constrain=False, prolog=False, extra=""):
+        env = {**machine.env, "SLURM_CONF": str(folder / "slurm.conf")}
+        env["PATH"] += ":/usr/sbin"
+        super().__init__(machine.folder, env)
+        self.etc = folder
+        self.nodes = nodes
+        self.cgroup = None
+        self.daemons = None
+        self.enter = []
+
+        conf = SLURM_CONF.format(folder=folder, task_plugin="cgroup" if constrain else "none")
+        for number, (name, gres) in enumerate(nodes.items()):
+            address = f"NodeHostname=localhost NodeAddr=127.0.0.1 Port={16818 + number}"
+            conf += f"NodeName={name} {address} Gres={gres}\n"
+        conf += "PartitionName=all Nodes=ALL Default=YES State=UP\n"
+        if prolog:
+            (folder / "prolog").write_text(f"#!/bin/sh\nexec '{MIGRUN}' slurm prolog\n")
+            (folder / "prolog").chmod(0o755)
+            conf += f"TaskProlog={folder}/prolog\n"
+        if constrain:
+            self.cgroup = Path(tempfile.mkdtemp(prefix="migrun-test-", dir=own_device_cgroup()))
+            (folder / "cgroup.conf").write_text(
+                f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={folder}/cgroup\nConstrainDevices=yes\n"
+            )
+        (folder / "slurm.conf").write_text(conf + extra)
+        (folder / "gres.conf").write_text(gres_conf)
+
+    def boot(self):
+        """Starts the daemons, and waits until the controller has heard from every node."""
+        namespaces = ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
+        arguments = [self.etc, self.env["MIGRUN_SYSROOT"], self.cgroup or "", *self.nodes]
+        self.daemons = self.start([*namespaces, DAEMONS, *arguments], stdin=subprocess.PIPE)
+        assert self.daemons.stdout.readline() == "ready\n", self.daemons.stderr.read() + self.logs()
+        ours = f"/proc/{self.daemons.pid}/ns"
+        self.enter = ["nsenter", f"--net={ours}/net", f"--mount={ours}/mnt"]
+        self.enter += [f"--pid={ours}/pid_for_children", f"--wdns={self.folder}"]
+        wait_until(lambda: not any(s.startswith("unk") for s in self.states()), "the nodes")
+
+    def states(self):
+        return self.run(["sinfo", "--noheader", "--Node", "--format=%t"]).stdout.split()
+
+    def logs(self):
+        return "".join(log.read_text() for log in sorted(self.etc.glob("*.log")))
+
+    def run(self, command, **options):
+        return super().run([*self.enter, *command], **options)
+
+    def start(self, command, **options):
+        return super().start([*self.enter, *command], **options)
+
+    def sbatch(self, script, *flags):
+        """Submits a script and returns the job's id. Its output goes to job-ID.out."""
+        command = ["sbatch", "--parsable", "--output=job-%j.out", *flags]
+        return self.run(command, input=f"#!/bin/bash\n{script}\n").stdout.strip()
+
+    def finish(self, *jobs):
+        """Waits until no job is left, and returns what the named ones wrote."""
+        wait_until(lambda: not self.run(["squeue", "--noheader"]).stdout, "the jobs to end")
+        return [(self.folder / f"job-{job}.out").read_text() for job in jobs]
+
+    def close(self):
+        if self.daemons:
+            self.daemons.stdin.close()
+            self.daemons.wait()
+        super().close()
+        if self.cgroup:
+            for folder, _, _ in os.walk(self.cgroup, topdown=False):
+                os.rmdir(folder)
