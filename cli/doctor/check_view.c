@@ -1,7 +1,9 @@
 #include "cli/alloc.h"
 #include "cli/doctor/checks.h"
+#include "common/cuda_mask.h"
 #include "common/units.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* From this driver on, one process can use several GPU instances. */
@@ -177,18 +179,45 @@ void check_communication(json_t *report, const migrun_selection *grant)
                    peers, nccl);
 }
 
-char *explain_view(const migrun_selection *view, const char *mask)
+static void add_rule(struct buf *text, const migrun_selection *view, const char *mask)
 {
     const char *offer = mask ? "the mask names" : "the driver shows";
 
     if (!migrun_selection_device_count(view))
-        return xstrdup(mask ? "CUDA finds no usable device in the mask"
+        buf_puts(text, mask ? "it can use nothing that the mask names"
                             : "the driver shows no usable device");
-    if (!take_census(view).slices)
-        return xasprintf("it gets each whole GPU that %s", offer);
-    if (allows_one_slice(view))
-        return xasprintf("before driver R570, it gets only the first slice that %s", offer);
-    return xasprintf("from driver R570 on, it gets each whole GPU, and one slice of each GPU "
-                     "instance, that %s",
-                     offer);
+    else if (!take_census(view).slices)
+        buf_printf(text, "it gets each whole GPU that %s", offer);
+    else if (allows_one_slice(view))
+        buf_printf(text, "before driver R570, it gets only the first slice that %s", offer);
+    else
+        buf_printf(text,
+                   "from driver R570 on, it gets each whole GPU, and one slice of each GPU "
+                   "instance, that %s",
+                   offer);
+}
+
+/* Adds the list as CUDA takes it, if that drops text after a number, as in "0:0,0:1". */
+static void add_misreading(struct buf *text, const char *mask)
+{
+    struct buf numbers = {0};
+    bool misread = false;
+
+    for (struct mask_entry entry; mask_next(&mask, &entry) && entry.kind == MASK_NUMBER;) {
+        buf_printf(&numbers, "%s%" PRIu32, numbers.length ? "," : "", entry.number);
+        misread |= entry.has_tail;
+    }
+    if (misread)
+        buf_printf(text, "CUDA reads the mask as '%s'; ", buf_text(&numbers));
+    buf_free(&numbers);
+}
+
+char *explain_view(const migrun_selection *view, const char *mask)
+{
+    struct buf text = {0};
+
+    if (mask)
+        add_misreading(&text, mask);
+    add_rule(&text, view, mask);
+    return xbuf_take(&text);
 }

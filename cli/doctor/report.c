@@ -127,6 +127,15 @@ static void print_smoke(const json_t *results)
                plural(json_array_size(results)));
 }
 
+static void print_fix(const char *fix)
+{
+    for (const char *label = "fix:"; fix && *fix; label = "") {
+        size_t length = strcspn(fix, "\n");
+        print_text("  %-5s%.*s\n", label, (int)length, fix);
+        fix += length + (fix[length] != '\0');
+    }
+}
+
 static void print_findings(const json_t *findings, migrun_level level)
 {
     static const char *const colours[] = {"\033[1m", "\033[1;33m", "\033[1;31m"};
@@ -140,8 +149,7 @@ static void print_findings(const json_t *findings, migrun_level level)
         printf("\n%s%s%s", colour ? colours[level] : "", migrun_level_name(level),
                colour ? "\033[0m" : "");
         print_text(" [%s]: %s\n", text_of(finding, "code"), text_of(finding, "message"));
-        if (text_of(finding, "fix"))
-            print_text("  fix: %s\n", text_of(finding, "fix"));
+        print_fix(text_of(finding, "fix"));
     }
 }
 

@@ -91,6 +91,15 @@ static struct fact parse_value(enum value_form form, const char *value, size_t l
     return (struct fact){0};
 }
 
+/* nvidia-smi gives all of a slice's counts or none, and the slice's name is told from them. */
+static bool lacks_some_counts(const struct slice_facts *slice)
+{
+    for (size_t i = SLICE_SMS + 1; i < SLICE_FIELDS; i++)
+        if (slice->fact[i].known != slice->fact[SLICE_SMS].known)
+            return true;
+    return false;
+}
+
 migrun_status query_end_slice(struct paste *paste)
 {
     struct query_reader *query = &paste->query;
@@ -101,6 +110,8 @@ migrun_status query_end_slice(struct paste *paste)
     query->in_slice = false;
     if (!query->slice_index.known)
         return paste_fail(paste, query->slice.line, "this MIG device has no index; " PASTE_ALL);
+    if (lacks_some_counts(&query->slice))
+        facts_warn(paste->facts, query->slice.line, "some of this MIG device's attributes are missing");
     migrun_status status = paste_add_slice(paste, &query->gpu, query->slice_index.number, &slice);
     if (!status)
         *slice = query->slice;
@@ -146,6 +157,8 @@ migrun_status query_begin_gpu(struct paste *paste, const char *address)
     struct query_reader *query = &paste->query;
     migrun_status status = end_gpu(paste);
 
+    if (!query->attached.known && !query->gpus_read)
+        facts_warn(paste->facts, paste->line, "the start of `nvidia-smi -q` is missing, so there may be GPUs before this one");
     memset(&query->gpu, 0, sizeof(query->gpu));
     query->gpu.line = query->gpu.slices_line = query->last_line = paste->line;
     query->gpu.fact[GPU_PCI] = pci_fact(address, paste->line);

@@ -198,7 +198,7 @@ static void turn_to_gpu(struct comparison *comparison, const struct gpu_facts *g
 
 static bool has_own_profiles(const struct gpu_facts *gpu)
 {
-    return gpu->profile_count && !gpu->profiles_withheld;
+    return gpu->profile_count && !gpu->profiles_from_model;
 }
 
 static void compare_gpus(struct comparison *comparison, const struct gpu_facts *before,

@@ -113,7 +113,7 @@ struct gpu_facts {
     size_t instance_count;
     struct instance_facts instances[MAX_SLICES];
 
-    bool profiles_withheld; /* a snapshot's came from the table of models */
+    bool profiles_from_model; /* wholly or in part, as the snapshot says */
     size_t profile_count;
     struct model_profile profiles[MODEL_MAX_PROFILES];
     uint8_t links[LIMIT_GPUS];

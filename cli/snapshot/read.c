@@ -142,13 +142,13 @@ static migrun_status read_layout(struct reader *reader, const json_t *object, si
 
     if (!status)
         status = read_list(reader, object, "instances", MAX_SLICES, &instances);
-    gpu->profiles_withheld = true;
+    gpu->profiles_from_model = true;
     for (size_t i = 0; !status && i < json_array_size(profiles); i++) {
         const json_t *profile = json_array_get(profiles, i);
 
         snprintf(reader->place, sizeof(reader->place), "gpus[%zu].profiles[%zu].", index, i);
         status = read_profile(reader, profile, &gpu->profiles[gpu->profile_count++]);
-        gpu->profiles_withheld &= equal(string_of(profile, "source"), "model");
+        gpu->profiles_from_model &= equal(string_of(profile, "source"), "model");
     }
     gpu->instances_listed = json_is_true(json_object_get(object, "instances_listed"));
     for (size_t i = 0; !status && i < json_array_size(instances); i++) {
@@ -350,9 +350,11 @@ migrun_status snapshot_parse(const char *text, struct facts *facts, migrun_error
         return status;
 
     json_t *document = json_loads(text, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
-    if (!document)
-        return facts_fail(facts, line + (size_t)(problem.line > 0 ? problem.line - 1 : 0), error,
-                          "the snapshot is cut short or changed (%s)", problem.text);
+    if (!document) {
+        for (int i = 0; i + 1 < problem.position && text[i]; i++)
+            line += text[i] == '\n';
+        return facts_fail(facts, line, error, "the snapshot is cut short or changed (%s)", problem.text);
+    }
     if (strstr(text + problem.position, FORMAT_MARK))
         status = facts_fail(facts, 0, error, "there are several snapshots in this one file");
     else

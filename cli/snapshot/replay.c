@@ -113,6 +113,22 @@ static struct model_profile with_engines(struct model_profile profile, const str
     return profile;
 }
 
+/* A profile's source is also "model" where only its placements came from there. */
+static bool profiles_were_refused(const struct card *card)
+{
+    const struct gpu_facts *facts = card->facts;
+
+    if (!card->file->exact)
+        return facts->memory_refused;
+    if (!facts->profiles_from_model || !card->model || facts->profile_count != card->model->profile_count ||
+        (facts->instances_listed && fact_is(&facts->fact[GPU_MIG], "enabled")))
+        return false;
+    for (size_t i = 0; i < facts->profile_count; i++)
+        if (facts->profiles[i].memory_mib != card->model->profiles[i].memory_mib)
+            return false;
+    return true;
+}
+
 /* A container is refused its parent's memory, and with it the profiles and the instances. */
 static void set_tables(const struct card *card)
 {
@@ -126,7 +142,7 @@ static void set_tables(const struct card *card)
             gpu->profiles[i] = with_engines(facts->profiles[i], card->model);
         memcpy(gpu->links, facts->links, sizeof(gpu->links));
     }
-    if (!gpu->profile_count || (card->file->exact ? facts->profiles_withheld : refused))
+    if (!gpu->profile_count || profiles_were_refused(card))
         gpu->device.unknown |= SIM_FACT_PROFILES;
     else if (!card->file->exact)
         gpu->device.assumed |= SIM_FACT_PROFILES;
