@@ -47,13 +47,20 @@ static migrun_level level_for_doctor(const migrun_finding *finding)
     return broken && level == MIGRUN_LEVEL_WARNING ? MIGRUN_LEVEL_ERROR : level;
 }
 
+static const char *fix_for_doctor(const migrun_finding *finding)
+{
+    if (equal(migrun_finding_code(finding), "cuda-unverified"))
+        return "'migrun doctor --smoke' asks CUDA itself";
+    return migrun_finding_fix(finding);
+}
+
 static void adopt_findings(json_t *report, const migrun_selection *selection)
 {
     const migrun_finding *finding;
 
     for (size_t i = 0; (finding = migrun_selection_finding(selection, i)); i++)
         report_finding(report, migrun_finding_code(finding), level_for_doctor(finding),
-                       migrun_finding_fix(finding), "%s", migrun_finding_message(finding));
+                       fix_for_doctor(finding), "%s", migrun_finding_message(finding));
 }
 
 static json_t *devices_json(const migrun_selection *selection)

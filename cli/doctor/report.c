@@ -99,13 +99,15 @@ static void print_holding(const char *label, const json_t *devices)
     print_devices(devices);
 }
 
-static void print_view(const json_t *cuda)
+static void print_view(const json_t *cuda, bool certain)
 {
     const json_t *ids = json_object_get(cuda, "ids");
     size_t count = json_array_size(ids);
 
-    print_text("CUDA:     one process %s ",
-               equal(text_of(cuda, "source"), "cuda") ? "was started, and saw" : "will see");
+    if (equal(text_of(cuda, "source"), "cuda"))
+        print_text("CUDA:     one process was started, and saw ");
+    else
+        print_text("CUDA:     one process will %ssee ", certain ? "" : "probably ");
     if (count)
         print_text("%zu device%s", count, plural(count));
     else
@@ -169,7 +171,7 @@ void report_print(const json_t *report)
     if (json_is_array(selection) && json_array_size(selection) != json_array_size(grant))
         print_holding("Selected:", selection);
     if (text_of(cuda, "source"))
-        print_view(cuda);
+        print_view(cuda, !report_has(report, "cuda-unverified"));
     if (json_is_array(smoke))
         print_smoke(smoke);
     for (int level = MIGRUN_LEVEL_ERROR; level >= MIGRUN_LEVEL_INFO; level--)

@@ -111,7 +111,8 @@ migrun_status query_end_slice(struct paste *paste)
     if (!query->slice_index.known)
         return paste_fail(paste, query->slice.line, "this MIG device has no index; " PASTE_ALL);
     if (lacks_some_counts(&query->slice))
-        facts_warn(paste->facts, query->slice.line, "some of this MIG device's attributes are missing");
+        facts_warn(paste->facts, query->slice.line,
+                   "some of this MIG device's attributes are missing");
     migrun_status status = paste_add_slice(paste, &query->gpu, query->slice_index.number, &slice);
     if (!status)
         *slice = query->slice;
@@ -158,7 +159,8 @@ migrun_status query_begin_gpu(struct paste *paste, const char *address)
     migrun_status status = end_gpu(paste);
 
     if (!query->attached.known && !query->gpus_read)
-        facts_warn(paste->facts, paste->line, "the start of `nvidia-smi -q` is missing, so there may be GPUs before this one");
+        facts_warn(paste->facts, paste->line,
+                   "the start of `nvidia-smi -q` is missing, so there may be GPUs before this one");
     memset(&query->gpu, 0, sizeof(query->gpu));
     query->gpu.line = query->gpu.slices_line = query->last_line = paste->line;
     query->gpu.fact[GPU_PCI] = pci_fact(address, paste->line);

@@ -337,7 +337,8 @@ static migrun_status read_data(struct paste *paste, const struct row *row)
         return read_entry_row(paste, row);
     if (!section) {
         /* A row of sizes goes on from the row above it. */
-        bool stray = row->count > 1 && strstr(row->cell[1], "MiB") && (table->section == TABLE_GPUS || !table->row_pending);
+        bool stray = row->count > 1 && strstr(row->cell[1], "MiB") &&
+                     (table->section == TABLE_GPUS || !table->row_pending);
         return stray || isdigit((unsigned char)*row->cell[0]) ? damaged(paste) : MIGRUN_OK;
     }
     if (section != table->section)

@@ -353,7 +353,8 @@ migrun_status snapshot_parse(const char *text, struct facts *facts, migrun_error
     if (!document) {
         for (int i = 0; i + 1 < problem.position && text[i]; i++)
             line += text[i] == '\n';
-        return facts_fail(facts, line, error, "the snapshot is cut short or changed (%s)", problem.text);
+        return facts_fail(facts, line, error, "the snapshot is cut short or changed (%s)",
+                          problem.text);
     }
     if (strstr(text + problem.position, FORMAT_MARK))
         status = facts_fail(facts, 0, error, "there are several snapshots in this one file");

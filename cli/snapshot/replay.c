@@ -120,7 +120,8 @@ static bool profiles_were_refused(const struct card *card)
 
     if (!card->file->exact)
         return facts->memory_refused;
-    if (!facts->profiles_from_model || !card->model || facts->profile_count != card->model->profile_count ||
+    if (!facts->profiles_from_model || !card->model ||
+        facts->profile_count != card->model->profile_count ||
         (facts->instances_listed && fact_is(&facts->fact[GPU_MIG], "enabled")))
         return false;
     for (size_t i = 0; i < facts->profile_count; i++)

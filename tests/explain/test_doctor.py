@@ -225,6 +225,14 @@ def test_slices_of_one_instance_hide_each_other(sim):
     assert report.problems() == {"one-slice-per-instance": "warning"}
 
 
+def test_a_guess_is_marked_and_smoke_corrects_it(sim):
+    machine = sim("v100 h100")
+    text = machine.migrun("doctor", env={"CUDA_VISIBLE_DEVICES": "0"}).stdout
+    assert "will probably see" in text
+    assert "migrun doctor --smoke" in text
+    assert doctor(machine, "--smoke", mask="0")["cuda"]["ids"] == ["1"]
+
+
 def test_a_mixed_mask_shows_cuda_less_than_the_job_holds(sim):
     machine = sim("2xh100")
     report = doctor(machine, mask=f"0,{uuids(machine)[1]}")
@@ -297,7 +305,9 @@ def test_the_text_for_a_pasted_ticket(host):
 def test_a_mask_stays_text(sim):
     machine = sim(SEVEN)
     mask = "\x1b[2J%s%n\udcff"
-    assert "\x1b" not in machine.migrun("doctor", env={"CUDA_VISIBLE_DEVICES": mask}, status=1).stdout
+    assert (
+        "\x1b" not in machine.migrun("doctor", env={"CUDA_VISIBLE_DEVICES": mask}, status=1).stdout
+    )
     assert doctor(machine, mask=mask, status=1)["mask"] == "\x1b[2J%s%n\\xff"
 
 

@@ -207,7 +207,14 @@ def test_diff_sees_a_new_profile_under_an_old_uuid(host, save):
 
 
 def test_diff_names_the_card_that_went(host, save):
-    save("old.json", "--uuids", "aa,bb,cc", "--pci", "0000:01:00.0,0000:02:00.0,0000:03:00.0", "3xa30")
+    save(
+        "old.json",
+        "--uuids",
+        "aa,bb,cc",
+        "--pci",
+        "0000:01:00.0,0000:02:00.0,0000:03:00.0",
+        "3xa30",
+    )
     save("new.json", "--uuids", "bb,cc", "--pci", "0000:02:00.0,0000:03:00.0", "2xa30")
     assert differences(host, "old.json", "new.json")[0] == "GPU 0: removed (NVIDIA A30)"
 
