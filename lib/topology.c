@@ -33,7 +33,6 @@ static migrun_status topology_new(enum topology_extent extent, migrun_topology *
         hwloc_topology_set_components(topology->tree, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                       unwanted[i]);
     hwloc_topology_set_flags(topology->tree, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-    topology->has_pci = extent == TOPOLOGY_WHOLE;
     if (extent == TOPOLOGY_WHOLE)
         hwloc_topology_set_io_types_filter(topology->tree, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     else
@@ -159,7 +158,8 @@ hwloc_obj_t topology_home(const migrun_topology *topology, const char *pci)
     const struct card *card = topology_card(topology, pci);
     if (card)
         return hwloc_get_non_io_ancestor_obj(topology->tree, card->object);
-    hwloc_obj_t home = pci && !topology->has_pci ? home_from_sysfs(topology->tree, pci) : NULL;
+    bool is_here = hwloc_topology_is_thissystem(topology->tree);
+    hwloc_obj_t home = pci && is_here ? home_from_sysfs(topology->tree, pci) : NULL;
     return home ? home : hwloc_get_root_obj(topology->tree);
 }
 

@@ -22,7 +22,6 @@ struct card {
 
 struct migrun_topology {
     hwloc_topology_t tree;
-    bool has_pci; /* false where the bus was not scanned */
     struct card *cards;
     size_t card_count;
     struct adapter *adapters;

@@ -7,6 +7,8 @@
 #include "lib/topology_cores.h"
 #include "lib/topology_memory.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <hwloc/glibc-sched.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -249,6 +251,20 @@ static migrun_status divide(const migrun_topology *topology, const migrun_device
     return status;
 }
 
+/* Most machines have none, and then a scan of the bus would find nothing of use. */
+static bool machine_has_adapters(void)
+{
+    DIR *folder = opendir("/sys/class/infiniband");
+    if (!folder)
+        return errno != ENOENT;
+    const struct dirent *entry = NULL;
+    while ((entry = readdir(folder)) && entry->d_name[0] == '.')
+        continue;
+    bool found = entry;
+    closedir(folder);
+    return found;
+}
+
 migrun_status migrun_shares_divide(const migrun_device *const *slots, size_t count, unsigned flags,
                                    migrun_shares **shares, migrun_error *error)
 {
@@ -261,8 +277,8 @@ migrun_status migrun_shares_divide(const migrun_device *const *slots, size_t cou
     result->count = count;
 
     migrun_topology *topology = NULL;
-    migrun_status status =
-        topology_load(flags & MIGRUN_SHARE_NICS ? TOPOLOGY_WHOLE : TOPOLOGY_CPUS, &topology, error);
+    bool scan = (flags & MIGRUN_SHARE_NICS) && machine_has_adapters();
+    migrun_status status = topology_load(scan ? TOPOLOGY_WHOLE : TOPOLOGY_CPUS, &topology, error);
     if (!status)
         status = divide(topology, slots, flags, result, error);
     migrun_topology_free(topology);

@@ -43,7 +43,7 @@ class Terminal:
             return all(text in screens[0] for text in texts)
 
         try:
-            wait_until(shown, timeout=8)
+            wait_until(shown)
         except AssertionError:
             raise AssertionError(f"{texts} never showed on:\n{screens[0]}") from None
         return screens[0]

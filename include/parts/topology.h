@@ -57,7 +57,7 @@ bool migrun_topology_core_socket(const migrun_topology *topology, size_t core,
 typedef struct migrun_shares migrun_shares;
 
 enum {
-    MIGRUN_SHARE_NICS = 1 << 0, /* find adapters too, at the cost of a scan of the PCI bus */
+    MIGRUN_SHARE_NICS = 1 << 0, /* find adapters too, which scans the PCI bus if there are any */
 };
 
 /*
