@@ -1,0 +1,128 @@
+/* `layout assert`: is the layout in place, and if not, how does the machine differ? */
+#include "cli/alloc.h"
+#include "cli/layout/layout.h"
+#include "cli/layout/report.h"
+#include "cli/output.h"
+
+#include <stdlib.h>
+
+static bool differs(const struct card_plan *plan)
+{
+    return !plan_has_target(plan) || plan->card->enabled != plan->enabled ||
+           plan_changes_layout(plan);
+}
+
+/* What `a` has beyond `b`, as --want spells it; NULL if that is nothing. */
+static char *surplus(const struct card *card, const struct mix *a, const struct mix *b)
+{
+    static const struct mix nothing;
+    struct mix more = {0};
+    for (size_t p = 0; p < card->profile_count; p++)
+        for (unsigned units = 1; units <= CARD_MAX_UNITS; units++)
+            if (a->count[p][units] > b->count[p][units])
+                more.count[p][units] = a->count[p][units] - b->count[p][units];
+    if (mix_equal(&more, &nothing))
+        return NULL;
+    struct buf text = {0};
+    mix_format(card, &more, &text);
+    return xbuf_take(&text);
+}
+
+struct difference {
+    char *found, *wanted, *missing, *extra; /* NULL where there is nothing to tell */
+};
+
+static struct difference compare(const struct card_plan *plan, bool mode_only)
+{
+    const struct card *card = plan->card;
+    struct buf text = {0};
+    describe_state(card, &text);
+    struct difference difference = {.found = xbuf_take(&text)};
+    if (plan->obstacle > OBSTACLE_NO_FIT)
+        return difference;
+    if (!plan->enabled || mode_only) {
+        difference.wanted = xstrdup(plan->enabled ? "on" : "off");
+        return difference;
+    }
+    struct mix now;
+    layout_mix(card, &card->layout, &now);
+    mix_format(card, &plan->mix, &text);
+    difference.wanted = xbuf_take(&text);
+    difference.missing = surplus(card, &plan->mix, &now);
+    difference.extra = surplus(card, &now, &plan->mix);
+    return difference;
+}
+
+static void print_difference(const struct card *card, const struct difference *difference)
+{
+    const char *const titles[] = {"found", "wanted", "missing", "extra"};
+    const char *const texts[] = {difference->found, difference->wanted, difference->missing,
+                                 difference->extra};
+    print_card_heading(card);
+    for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
+        if (texts[i])
+            print_text("  %-8s %s%s\n", titles[i],
+                       equal(texts[i], "on") || equal(texts[i], "off") ? "MIG " : "", texts[i]);
+}
+
+static json_t *difference_json(const struct card_plan *plan, const struct difference *difference)
+{
+    json_t *object = card_json(plan->card);
+    json_object_update_new(object,
+                           json_pack("{sb ss ss? ss? ss? so}", "matches", !differs(plan), "found",
+                                     difference->found, "wanted", difference->wanted, "missing",
+                                     difference->missing, "extra", difference->extra, "problem",
+                                     json_text(plan->obstacle ? buf_text(&plan->why) : NULL)));
+    return object;
+}
+
+static int show_differences(const struct survey *survey, bool json)
+{
+    const struct plan *plan = &survey->plan;
+    json_t *gpus = json_array();
+    for (const struct card_plan *one = plan->cards; one < plan->cards + plan->count; one++) {
+        const struct card *card = one->card;
+        struct difference difference = compare(one, survey->goal.mode_only);
+        json_array_append_new(gpus, difference_json(one, &difference));
+        if (!json && differs(one))
+            print_difference(card, &difference);
+        if (!card->error && card->pending_enabled != card->enabled)
+            say_warning("GPU %u turns MIG %s at its next reset", card->index,
+                        card->pending_enabled ? "on" : "off");
+        free(difference.found);
+        free(difference.wanted);
+        free(difference.missing);
+        free(difference.extra);
+    }
+    bool matches = !plan_any(plan, differs);
+    if (json) {
+        json_t *document = machine_json(&survey->machine);
+        json_object_update_new(document, json_pack("{sb sO}", "matches", matches, "gpus", gpus));
+        print_json(document);
+    } else if (matches) {
+        print_text("This layout is in place.\n");
+    }
+    json_decref(gpus);
+    int status = report_obstacles(plan);
+    return status || matches ? status : EXIT_FAILED;
+}
+
+int run_assert(void *settings_pointer, const struct operands *operands)
+{
+    (void)operands;
+    const struct layout_settings *settings = settings_pointer;
+    struct survey survey = {0};
+    int status = survey_read_config(&survey, settings);
+    if (!status && settings->valid_config && settings->json) {
+        print_json(json_pack("{si sb so}", "schema", 1, "valid", true, "label",
+                             json_text(survey.goal.config.label)));
+    } else if (!status && settings->valid_config) {
+        print_text("The config is valid.\n");
+    } else if (!status) {
+        status = survey_plan(&survey, 0);
+        if (!status)
+            status = show_differences(&survey, settings->json);
+    }
+    survey_close(&survey);
+    return status;
+}

@@ -1,0 +1,17 @@
+/* mig-parted's checkpoint: every card's mode, and its instances with their places. */
+#pragma once
+
+#include "cli/layout/config.h"
+
+#include <jansson.h>
+
+/* One entry for each card in the file. */
+migrun_status checkpoint_from_document(struct config *config, const struct node *roots,
+                                       migrun_error *error);
+migrun_status checkpoint_read(struct config *config, const char *path, migrun_error *error);
+
+/* Adds an instance to a layout, keeping what it can of the card's slices. False if it cannot be. */
+bool checkpoint_place(const struct card *card, const struct placed *placed, struct layout *layout);
+
+/* The cards must have been read with their slices' places. */
+json_t *checkpoint_json(const struct card *const *cards, size_t count);

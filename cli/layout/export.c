@@ -1,0 +1,223 @@
+/* `layout export` and `layout checkpoint`: the machine in mig-parted's two formats. */
+#include "cli/alloc.h"
+#include "cli/layout/checkpoint.h"
+#include "cli/layout/layout.h"
+#include "cli/output.h"
+#include "common/files.h"
+
+#include <stdlib.h>
+
+static json_t *slices_json(const struct card *card)
+{
+    struct mix mix;
+    struct kind kinds[MIX_MAX_KINDS];
+    layout_mix(card, &card->layout, &mix);
+    json_t *slices = json_object();
+    for (size_t k = mix_kinds(card, &mix, kinds); k-- > 0;) {
+        char name[PROFILE_NAME_SIZE];
+        json_object_set_new(slices,
+                            slice_name(&card->profiles[kinds[k].profile], kinds[k].units, name),
+                            json_integer(mix.count[kinds[k].profile][kinds[k].units]));
+    }
+    return slices;
+}
+
+static bool have_one_layout(const struct card *a, const struct card *b)
+{
+    json_t *first = slices_json(a);
+    json_t *second = slices_json(b);
+    bool same = a->enabled == b->enabled && json_equal(first, second);
+    json_decref(first);
+    json_decref(second);
+    return same;
+}
+
+/* Names the cards with a bit in `members`: by model where that is exact, and else by index. */
+static void name_cards(json_t *entry, const struct machine *machine, uint64_t members)
+{
+    json_t *filters = json_array();
+    json_t *indices = json_array();
+    uint64_t of_these_models = 0;
+    bool models_known = true;
+    for (size_t c = 0; c < machine->count; c++) {
+        uint64_t id = machine->cards[c].pci_id;
+        models_known &= id != 0;
+        if (!(members >> c & 1))
+            continue;
+        json_array_append_new(indices, json_integer(machine->cards[c].index));
+        if (!(of_these_models >> c & 1))
+            json_array_append_new(filters, json_sprintf("0x%08X", (unsigned)id));
+        for (size_t other = 0; other < machine->count; other++)
+            of_these_models |= (uint64_t)(machine->cards[other].pci_id == id) << other;
+    }
+    bool is_every_model = (size_t)__builtin_popcountll(of_these_models) == machine->count;
+    bool is_all = members == of_these_models && (is_every_model || models_known);
+    if (models_known && !is_every_model)
+        json_object_set(entry, "device-filter", filters);
+    json_object_set_new(entry, "devices", is_all ? json_string("all") : json_incref(indices));
+    json_decref(filters);
+    json_decref(indices);
+}
+
+/* One entry for each layout. */
+static json_t *entries_json(const struct machine *machine, const struct card *const *cards,
+                            size_t count)
+{
+    json_t *entries = json_array();
+    uint64_t done = 0;
+    for (size_t c = 0; c < count; c++) {
+        if (done >> cards[c]->index & 1)
+            continue;
+        uint64_t members = 0;
+        for (size_t other = c; other < count; other++)
+            members |= (uint64_t)have_one_layout(cards[c], cards[other]) << cards[other]->index;
+        done |= members;
+        json_t *entry = json_object();
+        name_cards(entry, machine, members);
+        json_object_set_new(entry, "mig-enabled", json_boolean(cards[c]->enabled));
+        if (cards[c]->enabled)
+            json_object_set_new(entry, "mig-devices", slices_json(cards[c]));
+        json_array_append_new(entries, entry);
+    }
+    return entries;
+}
+
+/* Any JSON value is also YAML. */
+static void print_value(const json_t *value, const char *ending)
+{
+    json_dumpf(value, stdout, JSON_ENCODE_ANY);
+    fputs(ending, stdout);
+}
+
+static void print_yaml_entry(json_t *entry)
+{
+    const char *lead = "    - ";
+    const char *key;
+    json_t *value;
+    json_object_foreach (entry, key, value) {
+        printf("%s%s:", lead, key);
+        lead = "      ";
+        if (json_is_string(value)) {
+            printf(" %s\n", json_string_value(value));
+        } else if (!json_object_size(value)) {
+            putchar(' ');
+            print_value(value, "\n");
+        } else {
+            putchar('\n');
+            const char *name;
+            json_t *count;
+            json_object_foreach (value, name, count)
+                printf("        \"%s\": %lld\n", name, json_integer_value(count));
+        }
+    }
+}
+
+/* Words of up to five letters include all that YAML reads as a truth value or as null. */
+static bool is_plain_word(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-_");
+    return text[0] >= 'a' && !text[length] && length > strlen("false");
+}
+
+static void print_config(json_t *entries, const struct layout_settings *settings)
+{
+    json_t *label = json_text(settings->export_label);
+    if (settings->json || settings->format == EXPORT_JSON) {
+        print_json(json_pack("{ss s{sO}}", "version", "v1", "mig-configs", json_string_value(label),
+                             entries));
+    } else {
+        fputs("version: v1\nmig-configs:\n  ", stdout);
+        if (is_plain_word(settings->export_label))
+            printf("%s:\n", settings->export_label);
+        else
+            print_value(label, ":\n");
+        for (size_t i = 0; i < json_array_size(entries); i++)
+            print_yaml_entry(json_array_get(entries, i));
+    }
+    json_decref(label);
+    json_decref(entries);
+}
+
+/* Drops the cards that cannot be read, and says so. Returns the exit status that this earns. */
+static int keep_readable(const struct card **cards, size_t *count)
+{
+    size_t kept = 0;
+    for (size_t c = 0; c < *count; c++) {
+        if (cards[c]->error)
+            say("GPU %u is left out, since it cannot be read: %s", cards[c]->index,
+                cards[c]->error);
+        else
+            cards[kept++] = cards[c];
+    }
+    bool is_whole = kept == *count;
+    *count = kept;
+    return is_whole ? EXIT_DONE : EXIT_FAILED;
+}
+
+int run_export(void *settings_pointer, const struct operands *operands)
+{
+    (void)operands;
+    const struct layout_settings *settings = settings_pointer;
+    struct machine machine;
+    const struct card *cards[LIMIT_GPUS];
+    size_t count;
+    int status = choose_cards(&machine, 0, settings->gpus, cards, &count);
+    if (!status)
+        status = keep_readable(cards, &count);
+    for (size_t c = 0; c < count; c++)
+        for (size_t i = 0; i < cards[c]->layout.count; i++)
+            if (!cards[c]->layout.instances[i].slice_count)
+                say_warning("GPU %u has a %s instance that holds no slice, which only a checkpoint "
+                            "can record",
+                            cards[c]->index, cards[c]->layout.instances[i].profile->name);
+    if (count)
+        print_config(entries_json(&machine, cards, count), settings);
+    machine_free(&machine);
+    return status;
+}
+
+static int write_checkpoint(const struct card *const *cards, size_t count, const char *path)
+{
+    json_t *document = checkpoint_json(cards, count);
+    if (!path || equal(path, "-")) {
+        print_json(document);
+        return EXIT_DONE;
+    }
+    char *json = json_dumps(document, JSON_INDENT(2));
+    char *text = xasprintf("%s\n", json);
+    migrun_error error;
+    int status = replace_file(path, text, strlen(text), &error) ? report(&error) : EXIT_DONE;
+    free(text);
+    free(json);
+    json_decref(document);
+    return status;
+}
+
+int run_checkpoint(void *settings_pointer, const struct operands *operands)
+{
+    (void)operands;
+    const struct layout_settings *settings = settings_pointer;
+    struct machine machine;
+    const struct card *cards[LIMIT_GPUS];
+    size_t count;
+    int status = choose_cards(&machine, MACHINE_WITH_SLICE_PLACES, settings->gpus, cards, &count);
+    size_t capable = 0;
+    for (size_t c = 0; c < count; c++) {
+        const struct card *card = cards[c];
+        if (card->error || !card->uuid)
+            say("GPU %u cannot be read: %s; --gpus can leave it out", card->index,
+                card->error ? card->error : "the driver does not tell its UUID");
+        else if (card->places_guessed)
+            say("GPU %u: the driver does not tell where its instances are; run this as root",
+                card->index);
+        if (card->error || !card->uuid || card->places_guessed)
+            status = EXIT_FAILED;
+        if (card->capable)
+            cards[capable++] = card;
+    }
+    if (!status)
+        status =
+            write_checkpoint(cards, capable, settings->json ? NULL : settings->checkpoint_file);
+    machine_free(&machine);
+    return status;
+}

@@ -1,0 +1,104 @@
+#include "cli/layout/guard.h"
+
+#include "cli/alloc.h"
+#include "cli/output.h"
+#include "common/error.h"
+#include "common/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define LOCK_FOLDER "/run/lock"
+
+migrun_status guard_lock(struct guard *guard, migrun_error *error)
+{
+    char path[PATH_MAX];
+    sysroot_path(path, LOCK_FOLDER);
+    migrun_status status = make_directories(path, error);
+    if (status)
+        return status;
+    sysroot_path(path, LOCK_FOLDER "/migrun-layout.lock");
+    /* In a shared folder the kernel may refuse O_CREAT on another user's file, even to root. */
+    int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    guard->lock = open(path, flags);
+    if (guard->lock < 0 && errno == ENOENT)
+        guard->lock = open(path, flags | O_CREAT, 0600);
+    if (guard->lock < 0)
+        return fail_errno(error, "cannot open the lock %s (changing a layout needs root)", path);
+    guard->locked = true;
+    if (flock(guard->lock, LOCK_EX | LOCK_NB) == 0)
+        return MIGRUN_OK;
+    if (errno == EWOULDBLOCK)
+        say("waiting for another change of layout, which holds %s", path);
+    if (TEMP_FAILURE_RETRY(flock(guard->lock, LOCK_EX)) != 0)
+        return fail_errno(error, "cannot lock %s", path);
+    return MIGRUN_OK;
+}
+
+static migrun_status claim_device(struct guard *guard, const migrun_device *device,
+                                  migrun_error *error)
+{
+    uint64_t processes;
+    if (!migrun_device_process_count(device, &processes))
+        return fail(error, MIGRUN_ERR_DRIVER, "the driver does not tell whether device %s is idle",
+                    migrun_device_id(device));
+    migrun_request *request = NULL;
+    migrun_lease *lease;
+    migrun_status status = migrun_request_new(&device, 1, 1, MIGRUN_REQUEST_NODE, &request, error);
+    if (!status)
+        status = migrun_request_try(request, &lease, error);
+    if (!status)
+        APPEND(guard->leases, guard->lease_count) = lease;
+    migrun_request_free(request);
+    return status;
+}
+
+static migrun_status claim_card(struct guard *guard, const struct card_plan *plan,
+                                migrun_error *error)
+{
+    const struct card *card = plan->card;
+    if (card->places_guessed)
+        return fail(error, MIGRUN_ERR_PERMISSION,
+                    "GPU %u: the driver does not tell where its instances are; run this as root",
+                    card->index);
+    if (!plan_changes_card(plan))
+        return MIGRUN_OK;
+    const migrun_device *whole = card->enabled ? NULL : migrun_gpu_device(card->gpu, 0);
+    if (!card->uuid || (!card->enabled && !whole))
+        return fail(error, MIGRUN_ERR_DRIVER, "GPU %u: the driver does not tell its UUID",
+                    card->index);
+    migrun_status status = whole && plan->enabled ? claim_device(guard, whole, error) : MIGRUN_OK;
+    struct item doomed[PLAN_MAX_ITEMS];
+    size_t count = plan_items(plan, FATE_DESTROY, doomed);
+    for (size_t i = 0; i < count && !status; i++)
+        if (doomed[i].slice)
+            status = claim_device(guard, doomed[i].slice->device, error);
+    return status;
+}
+
+migrun_status guard_claim(struct guard *guard, const struct plan *plan, migrun_error *error)
+{
+    migrun_status status = MIGRUN_OK;
+    for (size_t c = 0; c < plan->count && !status; c++)
+        status = claim_card(guard, &plan->cards[c], error);
+    return status;
+}
+
+void guard_release_devices(struct guard *guard)
+{
+    while (guard->lease_count)
+        migrun_lease_release(guard->leases[--guard->lease_count]);
+    free(guard->leases);
+    guard->leases = NULL;
+}
+
+void guard_close(struct guard *guard)
+{
+    guard_release_devices(guard);
+    if (guard->locked)
+        close(guard->lock);
+    guard->locked = false;
+}

@@ -1,0 +1,49 @@
+/* What the layout subcommands share. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/layout/machine.h"
+#include "cli/layout/plan.h"
+
+enum export_format {
+    EXPORT_YAML,
+    EXPORT_JSON,
+};
+
+struct layout_settings {
+    const char *config_file, *label, *want, *hooks_file, *checkpoint_file, *export_label;
+    uint64_t gpus; /* a bit for each; 0 for all */
+    enum export_format format;
+    bool debug, json, dry_run, mode_only, skip_reset, valid_config;
+};
+
+/* A goal, the machine, and the way from one to the other. Start with {0}; close it in any case. */
+struct survey {
+    struct goal goal;
+    struct machine machine;
+    struct plan plan;
+};
+
+/* These say what went wrong, and return an exit status. */
+int survey_read_config(struct survey *survey, const struct layout_settings *settings);
+int survey_read_checkpoint(struct survey *survey, const struct layout_settings *settings);
+/* Reads the machine and plans; again, if it has done so before. */
+int survey_plan(struct survey *survey, unsigned details);
+/* Plans, and shows the plan. */
+int survey_show(struct survey *survey, bool json);
+void survey_close(struct survey *survey);
+
+/* Reads the machine, and lists the cards that --gpus chooses in `chosen`. */
+int choose_cards(struct machine *machine, unsigned details, uint64_t gpus,
+                 const struct card *chosen[LIMIT_GPUS], size_t *count);
+
+/* Appends how a card stands, as --want spells it, with any instances that hold no slice. */
+void describe_state(const struct card *card, struct buf *out);
+
+int run_plan(void *settings, const struct operands *operands);
+int run_assert(void *settings, const struct operands *operands);
+int run_profiles(void *settings, const struct operands *operands);
+int run_export(void *settings, const struct operands *operands);
+int run_checkpoint(void *settings, const struct operands *operands);
+int run_apply(void *settings, const struct operands *operands);
+int run_restore(void *settings, const struct operands *operands);

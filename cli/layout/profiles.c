@@ -1,0 +1,125 @@
+/* `layout profiles`: what each card offers, and what still fits. */
+#include "cli/layout/layout.h"
+#include "cli/layout/report.h"
+#include "cli/layout/solver.h"
+#include "cli/output.h"
+#include "common/units.h"
+
+/* As nvidia-smi writes placements: "{0,4}:4". */
+static void add_placements(struct table *table, const struct profile *profile)
+{
+    struct buf starts = {0};
+    for (unsigned start = 0; start < CARD_MAX_PLACES; start++)
+        if (profile->starts >> start & 1)
+            buf_printf(&starts, "%s%u", starts.length ? "," : "", start);
+    table_cell(table, "{%s}:%u", buf_text(&starts), profile->size);
+    buf_free(&starts);
+}
+
+static void add_parts(struct table *table, const struct profile *profile)
+{
+    struct buf parts = {0};
+    for (unsigned units = 1; units < profile->units; units++)
+        if (slice_starts(profile, units))
+            buf_printf(&parts, "%s%uc", parts.length ? "," : "", units);
+    table_cell(table, "%s", parts.length ? buf_text(&parts) : "-");
+    buf_free(&parts);
+}
+
+static void print_profiles(const struct card *card)
+{
+    static const char *const titles[] = {"",       "PROFILE", "ID",     "FREE", "MAX",
+                                         "MEMORY", "SMS",     "PLACES", "PARTS"};
+    struct table table = {.columns = ARRAY_SIZE(titles), .right_aligned = 0x7c};
+    for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
+        table_cell(&table, "%s", titles[i]);
+    for (size_t p = 0; p < card->profile_count; p++) {
+        const struct profile *profile = &card->profiles[p];
+        table_cell(&table, "%s", "");
+        table_cell(&table, "%s", profile->name);
+        table_cell(&table, "%u", profile->id);
+        table_cell(&table, "%u", layout_room_for(card, &card->layout, profile));
+        table_cell(&table, "%u", profile->max_instances);
+        table_cell(&table, "%s", format_size(profile->memory).text);
+        table_cell(&table, "%u", profile->sms);
+        add_placements(&table, profile);
+        add_parts(&table, profile);
+    }
+    table_print(&table, stdout);
+}
+
+static void print_card(const struct card *card)
+{
+    struct buf state = {0};
+    describe_state(card, &state);
+    print_card_heading(card);
+    if (card->error)
+        print_text("  cannot be read: %s\n", card->error);
+    else if (!card->capable)
+        print_text("  does not support MIG\n");
+    else if (!card->profile_count)
+        print_text(
+            "  the driver does not list its profiles, and migrun has no table for the model\n");
+    else if (card->enabled)
+        print_text("  MIG is on: %s\n", buf_text(&state));
+    else
+        print_text("  MIG is off\n");
+    if (card->profile_count && !card->error)
+        print_profiles(card);
+    buf_free(&state);
+}
+
+static json_t *profile_json(const struct card *card, const struct profile *profile)
+{
+    json_t *starts = json_array();
+    json_t *free_starts = json_array();
+    for (unsigned start = 0; start < CARD_MAX_PLACES; start++) {
+        if (profile->starts >> start & 1)
+            json_array_append_new(starts, json_integer(start));
+        if (card_has_room(card, &card->layout, profile, start))
+            json_array_append_new(free_starts, json_integer(start));
+    }
+    return json_pack("{ss si si si sI si si so so}", "name", profile->name, "id", profile->id,
+                     "free", layout_room_for(card, &card->layout, profile), "max",
+                     profile->max_instances, "memory", (json_int_t)profile->memory, "sms",
+                     profile->sms, "size", profile->size, "starts", starts, "free_starts",
+                     free_starts);
+}
+
+static json_t *cards_json(const struct machine *machine, const struct card *const *cards,
+                          size_t count)
+{
+    json_t *gpus = json_array();
+    for (size_t c = 0; c < count; c++) {
+        json_t *object = card_json(cards[c]);
+        json_t *profiles = json_array();
+        for (size_t p = 0; p < cards[c]->profile_count && !cards[c]->error; p++)
+            json_array_append_new(profiles, profile_json(cards[c], &cards[c]->profiles[p]));
+        json_object_set_new(object, "profiles", profiles);
+        json_array_append_new(gpus, object);
+    }
+    json_t *document = machine_json(machine);
+    json_object_set_new(document, "gpus", gpus);
+    return document;
+}
+
+int run_profiles(void *settings_pointer, const struct operands *operands)
+{
+    (void)operands;
+    const struct layout_settings *settings = settings_pointer;
+    struct machine machine;
+    const struct card *cards[LIMIT_GPUS];
+    size_t count;
+    int status = choose_cards(&machine, 0, settings->gpus, cards, &count);
+    for (size_t c = 0; c < count; c++) {
+        card_warn(cards[c]);
+        if (settings->json)
+            continue;
+        print_text("%s", c ? "\n" : "");
+        print_card(cards[c]);
+    }
+    if (!status && settings->json)
+        print_json(cards_json(&machine, cards, count));
+    machine_free(&machine);
+    return status;
+}

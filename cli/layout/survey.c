@@ -1,0 +1,131 @@
+/* From the command line to a plan; and `layout plan`, which goes no further. */
+#include "cli/layout/checkpoint.h"
+#include "cli/layout/layout.h"
+#include "cli/layout/report.h"
+#include "cli/output.h"
+
+#include <stdlib.h>
+
+/* An option that was typed outranks a variable that was left in the environment. */
+static bool was_typed(const char *value, const char *variable)
+{
+    return value && value != getenv(variable);
+}
+
+int survey_read_config(struct survey *survey, const struct layout_settings *settings)
+{
+    if (settings->want && (was_typed(settings->config_file, "MIG_PARTED_CONFIG_FILE") ||
+                           was_typed(settings->label, "MIG_PARTED_SELECTED_CONFIG")))
+        return usage_error("--want stands in for -f and -c; give one or the other");
+    if (!settings->want && !settings->config_file)
+        return usage_error("say which layout: -f FILE with -c LABEL, or --want 3g.40gb,1g.10gb:2");
+    struct goal *goal = &survey->goal;
+    *goal = (struct goal){.gpus = settings->gpus, .mode_only = settings->mode_only};
+    migrun_error error;
+    migrun_status status =
+        settings->want ? config_from_want(&goal->config, settings->want, goal->gpus, &error)
+                       : config_read(&goal->config, settings->config_file, settings->label, &error);
+    return status ? report(&error) : EXIT_DONE;
+}
+
+int survey_read_checkpoint(struct survey *survey, const struct layout_settings *settings)
+{
+    if (!settings->checkpoint_file)
+        return usage_error("say which checkpoint: -f FILE");
+    survey->goal = (struct goal){.gpus = settings->gpus, .mode_only = settings->mode_only};
+    migrun_error error;
+    if (checkpoint_read(&survey->goal.config, settings->checkpoint_file, &error))
+        return report(&error);
+    return EXIT_DONE;
+}
+
+static int read_machine(struct machine *machine, unsigned details, uint64_t gpus)
+{
+    migrun_error error;
+    if (machine_read(machine, details, &error))
+        return report(&error);
+    if (machine->count < LIMIT_GPUS && gpus >> machine->count)
+        return usage_error("--gpus: there is no GPU %d; the last is %zu",
+                           63 - __builtin_clzll(gpus), machine->count - 1);
+    return EXIT_DONE;
+}
+
+int choose_cards(struct machine *machine, unsigned details, uint64_t gpus,
+                 const struct card *chosen[LIMIT_GPUS], size_t *count)
+{
+    int status = read_machine(machine, details, gpus);
+    *count = 0;
+    for (size_t c = 0; c < machine->count && !status; c++)
+        if (!gpus || gpus >> c & 1)
+            chosen[(*count)++] = &machine->cards[c];
+    return status;
+}
+
+int survey_plan(struct survey *survey, unsigned details)
+{
+    bool is_first = !survey->machine.snapshot;
+    layout_plan_free(&survey->plan);
+    machine_free(&survey->machine);
+    int status = read_machine(&survey->machine, details, survey->goal.gpus);
+    if (status)
+        return status;
+    migrun_error error;
+    if (layout_plan_make(&survey->plan, &survey->goal, survey->machine.cards, survey->machine.count,
+                         &error))
+        return report(&error);
+    if (is_first)
+        warn_of_gaps(&survey->goal, &survey->machine, &survey->plan);
+    return EXIT_DONE;
+}
+
+int survey_show(struct survey *survey, bool json)
+{
+    int status = survey_plan(survey, MACHINE_WITH_HOLDERS | MACHINE_WITH_SLICE_PLACES);
+    if (status)
+        return status;
+    const struct plan *plan = &survey->plan;
+    for (size_t c = 0; c < plan->count; c++)
+        card_warn(plan->cards[c].card);
+    if (json)
+        print_json(plan_json(&survey->machine, plan));
+    else
+        print_plan(plan);
+    if (!json && !plan_obstacle(plan))
+        print_text("%s\n", plan_any(plan, plan_changes_card)
+                               ? "This layout can be made. Nothing was changed."
+                               : "This layout is already in place.");
+    return report_obstacles(plan);
+}
+
+void survey_close(struct survey *survey)
+{
+    layout_plan_free(&survey->plan);
+    machine_free(&survey->machine);
+    config_free(&survey->goal.config);
+}
+
+void describe_state(const struct card *card, struct buf *out)
+{
+    if (card->error || !card->enabled) {
+        buf_puts(out, card->error ? "unknown" : "off");
+        return;
+    }
+    struct mix mix;
+    layout_mix(card, &card->layout, &mix);
+    mix_format(card, &mix, out);
+    for (size_t i = 0; i < card->layout.count; i++)
+        if (!card->layout.instances[i].slice_count)
+            buf_printf(out, " and a %s instance that holds no slice",
+                       card->layout.instances[i].profile->name);
+}
+
+int run_plan(void *settings, const struct operands *operands)
+{
+    (void)operands;
+    struct survey survey = {0};
+    int status = survey_read_config(&survey, settings);
+    if (!status)
+        status = survey_show(&survey, ((struct layout_settings *)settings)->json);
+    survey_close(&survey);
+    return status;
+}
