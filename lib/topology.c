@@ -4,8 +4,8 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "lib/topology_xml.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define PCI_VENDOR_NVIDIA 0x10de
@@ -59,6 +59,16 @@ static bool find_cards(migrun_topology *topology)
     return true;
 }
 
+static migrun_status load_xml(hwloc_topology_t tree, const char *xml, migrun_error *error)
+{
+    struct buf elements = {0};
+    migrun_status status = topology_xml_elements(xml, &elements, error);
+    if (!status && (hwloc_topology_set_xmlbuffer(tree, elements.data, (int)elements.length + 1) < 0 || hwloc_topology_load(tree) < 0))
+        status = fail(error, MIGRUN_ERR_INPUT, "hwloc cannot read its XML");
+    buf_free(&elements);
+    return status;
+}
+
 /* `xml` is NULL for this machine. */
 static migrun_status topology_read(enum topology_extent extent, const char *xml,
                                    migrun_topology **result, migrun_error *error)
@@ -66,10 +76,9 @@ static migrun_status topology_read(enum topology_extent extent, const char *xml,
     migrun_topology *topology = NULL;
     migrun_status status = topology_new(extent, &topology, error);
     if (!status && xml)
-        status = topology_set_xml(topology->tree, xml, error);
-    if (!status && hwloc_topology_load(topology->tree) < 0)
-        status = xml ? fail(error, MIGRUN_ERR_INPUT, "hwloc cannot read its XML")
-                     : fail_errno(error, "hwloc cannot read this machine's topology");
+        status = load_xml(topology->tree, xml, error);
+    else if (!status && hwloc_topology_load(topology->tree) < 0)
+        status = fail_errno(error, "hwloc cannot read this machine's topology");
     if (!status && !(find_cards(topology) && topology_find_adapters(topology)))
         status = fail_memory(error);
     if (status) {
@@ -113,6 +122,18 @@ migrun_status migrun_topology_from_xml(const char *xml, migrun_topology **topolo
     if (status)
         error_prefix(error, "the topology");
     return status;
+}
+
+migrun_status migrun_topology_to_xml(const migrun_topology *topology, char **xml,
+                                     migrun_error *error)
+{
+    char *exported = NULL;
+    int size = 0;
+    if (hwloc_topology_export_xmlbuffer(topology->tree, &exported, &size, 0) < 0)
+        return fail_errno(error, "cannot write the topology as XML");
+    *xml = strndup(exported, size);
+    hwloc_free_xmlbuffer(topology->tree, exported);
+    return *xml ? MIGRUN_OK : fail_memory(error);
 }
 
 void migrun_topology_free(migrun_topology *topology)

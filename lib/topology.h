@@ -52,6 +52,3 @@ bool topology_find_adapters(migrun_topology *topology);
  */
 const struct adapter *topology_take_adapter(const migrun_topology *topology,
                                             const struct card *card, unsigned *users);
-
-/* Reads hwloc's XML, with its comments, into a form that hwloc's own small parser takes. */
-migrun_status topology_set_xml(hwloc_topology_t tree, const char *xml, migrun_error *error);

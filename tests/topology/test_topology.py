@@ -189,9 +189,10 @@ def test_xml_reads_the_same_however_it_was_saved(sim):
         ("<nvidia_smi_log></nvidia_smi_log>", "not hwloc's XML"),
         (EXAMPLE.read_text()[:3000], "cut short"),
         ('<topology version="2.0"></topology>', "cannot read"),
+        (re.sub(' complete_cpuset="[^"]*"', "", EXAMPLE.read_text()), "lacks one of"),
         ('<topology version="2.0">' + '<object type="Group">' * 100_000, "limit of 64"),
     ],
-    ids=["missing", "empty", "other", "truncated", "hollow", "deep"],
+    ids=["missing", "empty", "other", "truncated", "hollow", "trimmed", "deep"],
 )
 def test_a_bad_file_is_refused_and_costs_only_those_who_ask(sim, content, cause):
     m = sim("h100")
