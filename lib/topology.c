@@ -63,7 +63,9 @@ static migrun_status load_xml(hwloc_topology_t tree, const char *xml, migrun_err
 {
     struct buf elements = {0};
     migrun_status status = topology_xml_elements(xml, &elements, error);
-    if (!status && (hwloc_topology_set_xmlbuffer(tree, elements.data, (int)elements.length + 1) < 0 || hwloc_topology_load(tree) < 0))
+    if (!status &&
+        (hwloc_topology_set_xmlbuffer(tree, elements.data, (int)elements.length + 1) < 0 ||
+         hwloc_topology_load(tree) < 0))
         status = fail(error, MIGRUN_ERR_INPUT, "hwloc cannot read its XML");
     buf_free(&elements);
     return status;

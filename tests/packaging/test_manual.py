@@ -72,7 +72,11 @@ def files(host):
     ],
 )
 def test_bash(host, files, words, offered):
-    script = 'set -u; . "$0"; COMP_WORDS=(migrun "$@") COMP_CWORD=$#; _migrun; printf "%s\\n" "${COMPREPLY[@]}"'
+    script = """
+        set -u; . "$0"
+        COMP_WORDS=(migrun "$@") COMP_CWORD=$#
+        _migrun; printf '%s\\n' "${COMPREPLY[@]}"
+    """
     done = host.run(["bash", "-c", script, MANUAL / "migrun.bash", *words.split(" ")])
     assert (set(done.stdout.splitlines()) - {""}, done.stderr) == (set(offered), "")
 
