@@ -61,13 +61,11 @@ static void make_parents(const struct tree *tree, struct path path)
 /* Removes a file, and the folders that it leaves empty. */
 static void remove_file(const struct tree *tree, struct path path)
 {
-    for (int flags = 0; unlinkat(tree->folder, path.text, flags) == 0; flags = AT_REMOVEDIR) {
-        char *slash = strrchr(path.text, '/');
-
-        *slash = '\0';
-        if (strcmp(path.text, DEV) == 0 || strchr(path.text, '/') == NULL)
-            return;
-    }
+    unlinkat(tree->folder, path.text, 0);
+    do
+        *strrchr(path.text, '/') = '\0';
+    while (!equal(path.text, DEV) && strchr(path.text, '/') &&
+           unlinkat(tree->folder, path.text, AT_REMOVEDIR) == 0);
 }
 
 /* Makes or removes a file. Returns a stream if it is new, for its contents. */
@@ -107,16 +105,30 @@ static void set_node(struct tree *tree, bool wanted, mode_t mode, struct path pa
     finish(tree, set_file(tree, wanted, mode, path));
 }
 
+/*
+ * The file under /proc comes first and goes last, and an empty one is written again. So whatever a
+ * killed process left half done, the next update finds and finishes.
+ */
 static void set_capability(struct tree *tree, bool wanted, unsigned minor, struct path path)
 {
     mode_t mode = minor == CONFIG_MINOR ? 0400 : 0444;
-    FILE *file = set_file(tree, wanted, 0444, path);
+    struct path node = path_of(DEV "/nvidia-caps/nvidia-cap%u", minor);
+    struct stat status;
 
+    if (!wanted) {
+        remove_file(tree, node);
+        remove_file(tree, path);
+        return;
+    }
+    if (fstatat(tree->folder, path.text, &status, 0) == 0 && status.st_size == 0)
+        unlinkat(tree->folder, path.text, 0);
+
+    FILE *file = set_file(tree, true, 0444, path);
     if (file)
         fprintf(file, "DeviceFileMinor: %u\nDeviceFileMode: %u\nDeviceFileModify: 1\n", minor,
                 (unsigned)mode);
     finish(tree, file);
-    set_node(tree, wanted, mode, path_of(DEV "/nvidia-caps/nvidia-cap%u", minor));
+    set_node(tree, true, mode, node);
 }
 
 static unsigned instance_minor(unsigned gpu_minor, unsigned id)

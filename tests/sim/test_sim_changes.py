@@ -4,7 +4,8 @@ import ctypes
 
 import pynvml as nvml
 import pytest
-from driver_clients import fails, of_slices, on, profile_of, slices
+from driver_clients import fails, of_slices, on, profile_of, slices, start_inside
+from harness import wait_until
 
 ONE, ONE_MEDIA, ONE_DOUBLE, TWO, THREE, FOUR = 19, 20, 15, 14, 9, 5
 
@@ -175,3 +176,33 @@ def test_a_failed_call_changes_nothing(simulated):
         with fails("UNKNOWN"):
             nvml.nvmlDeviceCreateGpuInstance(gpu, FOUR)
         nvml.nvmlDeviceCreateGpuInstance(gpu, FOUR)
+
+
+def test_the_machine_survives_callers_killed_in_mid_change(simulated, tmp_path):
+    machine = simulated("h100=empty")
+    instances = machine.state / "root/proc/driver/nvidia/capabilities/gpu0/mig"
+
+    def find(gpu):
+        found, count = (nvml.c_nvmlGpuInstance_t * 7)(), ctypes.c_uint()
+        nvml.nvmlDeviceGetGpuInstances(gpu, ONE, found, ctypes.byref(count))
+        return found[: count.value]
+
+    def churn():
+        nvml.nvmlInit()
+        gpu = nvml.nvmlDeviceGetHandleByIndex(0)
+        while True:
+            for instance in find(gpu):
+                nvml.nvmlGpuInstanceDestroy(instance)
+            for _ in range(7):
+                nvml.nvmlDeviceCreateGpuInstance(gpu, ONE)
+
+    for attempt in range(15):
+        trace = tmp_path / str(attempt)
+        process, _ = start_inside(machine, churn, {"MIGRUN_SIM_TRACE": str(trace)})
+        wait_until(lambda trace=trace: trace.exists() and "Destroy" in trace.read_text())
+        process.kill()
+        process.join()
+        ids = on(machine)(lambda gpu: [nvml.nvmlGpuInstanceGetInfo(i).id for i in find(gpu)])
+        assert {path.parent.name for path in instances.glob("*/access")} == {f"gi{i}" for i in ids}
+        assert len(list(machine.state.glob("root/dev/nvidia-caps/*"))) == 2 + len(ids)
+        assert all(path.stat().st_size for path in instances.glob("*/access"))
