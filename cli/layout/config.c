@@ -72,9 +72,12 @@ static migrun_status read_filters(struct entry *entry, const struct node *node, 
 
 static migrun_status read_devices(struct entry *entry, const struct node *node, migrun_error *error)
 {
-    entry->all_gpus = equal(node->text, "all");
+    entry->all_gpus = !strcasecmp(node->text, "all");
     if (!entry->all_gpus && node->kind != NODE_LIST)
-        return node_fail(node, error, "devices must be 'all' or a list of numbers, such as [0, 1]");
+        return node_fail(
+            node, error,
+            "devices must be 'all' or a list of numbers, such as [0, 1], but is '%.80s'",
+            node->text);
     for (size_t i = 0; i < node->count; i++) {
         unsigned index;
         migrun_status status = node_number(node->items[i], "a GPU's index", &index, error);

@@ -12,6 +12,7 @@
 
 #define ALIASED_BYTES_PER_NODE 64 /* so that aliases of a long text cannot multiply the work */
 #define MAX_TAG_DIRECTIVES 64     /* libyaml takes quadratic time over them */
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct open_node {
     struct node *node;
@@ -213,6 +214,23 @@ static size_t line_at(const struct builder *builder, const char *text, size_t of
     return file_line(builder, line);
 }
 
+/* Names what pasting and editors leave in a file, which libyaml's own words do not. */
+static void append_hint(migrun_error *error, const char *text, size_t line_from_0)
+{
+    const char *line = text;
+    for (; line_from_0 && strchr(line, '\n'); line_from_0--)
+        line = strchr(line, '\n') + 1;
+    line += strspn(line, " ");
+    if (*line == '\t')
+        error_append(error, "; YAML is indented with blanks, not tabs");
+    else if (starts_with(line, "```"))
+        error_append(error, "; remove the lines with ```");
+    else if (strstr(text, NO_BREAK_SPACE))
+        error_append(error, "; the file has no-break spaces, which YAML does not take for blanks");
+    else if (strstr(text, "//") && text[strspn(text, " \n")] == '{')
+        error_append(error, "; JSON has no // comments");
+}
+
 static migrun_status fail_to_parse(struct builder *builder, const yaml_parser_t *parser,
                                    const char *text)
 {
@@ -226,8 +244,7 @@ static migrun_status fail_to_parse(struct builder *builder, const yaml_parser_t 
     if (parser->context)
         error_append(builder->error, " (%s from line %zu)", parser->context,
                      file_line(builder, parser->context_mark.line));
-    if (strstr(text, "\n\t"))
-        error_append(builder->error, "; YAML is indented with blanks, not tabs");
+    append_hint(builder->error, text, parser->problem_mark.line);
     return status;
 }
 

@@ -169,7 +169,9 @@ static void read_card(struct card *card, const migrun_gpu *gpu)
         .index = migrun_gpu_index(gpu),
         .uuid = migrun_gpu_uuid(gpu),
         .name = migrun_gpu_name(gpu),
-        .error = migrun_gpu_error(gpu),
+        /* What else is wrong with a card that has no MIG, such as a display's, is no matter here.
+         */
+        .error = mode == MIGRUN_MIG_UNSUPPORTED ? NULL : migrun_gpu_error(gpu),
         .capable = mode != MIGRUN_MIG_UNSUPPORTED,
         .enabled = mode == MIGRUN_MIG_ENABLED,
         .pending_enabled = migrun_gpu_mig_pending(gpu) == MIGRUN_MIG_ENABLED,

@@ -136,13 +136,23 @@ void print_plan(const struct plan *plan)
     }
 }
 
+static bool advise_alike(const struct card_plan *a, const struct card_plan *b)
+{
+    bool alike = a->alternative_count == b->alternative_count;
+    for (size_t i = 0; alike && i < a->alternative_count; i++)
+        alike = equal(a->alternatives[i], b->alternatives[i]);
+    return alike;
+}
+
 int report_obstacles(const struct plan *plan)
 {
     for (const struct card_plan *one = plan->cards; one < plan->cards + plan->count; one++) {
         if (!one->obstacle)
             continue;
         struct buf others = {0};
-        for (size_t i = 0; i < one->alternative_count; i++)
+        bool is_last = one + 1 == plan->cards + plan->count;
+        for (size_t i = 0; i < one->alternative_count && (is_last || !advise_alike(one, one + 1));
+             i++)
             buf_printf(&others, "%s\n  --want %s",
                        i ? "" : "\nWhat would fit:", one->alternatives[i]);
         say("%s%s", buf_text(&one->why), buf_text(&others));

@@ -159,6 +159,20 @@ def test_a_plan_works_on_a_snapshot(sim, host):
     assert (places(gpu["keep"]), places(gpu["create"])) == (["3g.20gb@4"], ["3g.20gb@0"])
 
 
+def test_a_display_card_is_no_obstacle(sim, host):
+    snapshot = sim("a100-80gb v100").migrun("snapshot").stdout
+    station = snapshot.replace("Tesla V100-SXM2-32GB", "NVIDIA DGX Display")
+    (host.folder / "station.json").write_text(station)
+    machine = sim(host.folder / "station.json")
+    assert machine.json("list")["gpus"][1]["error"]
+    assert plan_file(machine, config(entry(), entry({"7g": 1}, devices=[0])))["possible"]
+
+
+def test_equal_cards_share_their_advice(sim):
+    said = sim("2xh100 a30").migrun("layout", "plan", "--want", "1g:8", status=1).stderr
+    assert [said.count(text) for text in ("cannot hold", "1g.10gb:7", "1g.6gb:4")] == [3, 1, 1]
+
+
 def test_a_lost_card_is_named_and_can_be_left_out(sim):
     machine = sim("2xh100", "--fault", "lost:1")
     first, second = plan(machine, "7g", status=1)["gpus"]
