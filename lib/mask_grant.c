@@ -15,6 +15,7 @@ struct reading {
     const char *mask;
     struct mask_numbers numbers;
     size_t numbers_read;
+    bool mixed; /* CUDA has stopped reading, at an entry of the other kind */
     uint64_t named_gpus;
     struct mask_entry entry;
     char shown[LONGEST_SHOWN + 1]; /* the entry, for messages */
@@ -93,11 +94,17 @@ static bool next_entry(struct reading *reading, const char **cursor)
     return true;
 }
 
-static bool repeats_number(const char *mask, const struct mask_entry *later)
+/* Moves to the first number that came before too, if there is one. */
+static bool find_repeated_number(struct reading *reading)
 {
-    for (struct mask_entry entry; mask_next(&mask, &entry) && entry.text != later->text;)
-        if (entry.kind == MASK_NUMBER && entry.number == later->number)
-            return true;
+    const struct mask_entry *later = &reading->entry;
+    for (const char *cursor = reading->mask; next_entry(reading, &cursor);) {
+        const char *again = reading->mask;
+        for (struct mask_entry entry; mask_next(&again, &entry) && entry.text != later->text;)
+            if (entry.kind == MASK_NUMBER && later->kind == MASK_NUMBER &&
+                entry.number == later->number)
+                return true;
+    }
     return false;
 }
 
@@ -108,8 +115,8 @@ static enum step note_repeat(struct reading *reading)
                 reading->shown);
 }
 
-/* The faults that need no knowledge of what the numbers mean, so that CUDA is not asked in vain. */
-static enum step check_numbers(struct reading *reading)
+/* "0:1" surely means a slice, so no reading of it as the number 0 is safe. */
+static enum step check_tails(struct reading *reading)
 {
     const migrun_snapshot *snapshot = reading->grant->snapshot;
     const struct mask_entry *entry = &reading->entry;
@@ -123,8 +130,6 @@ static enum step check_numbers(struct reading *reading)
             return note(reading, REFUSE, "mask-misread", true,
                         "has '%s', which CUDA reads as %u: it takes a slice only by its UUID",
                         reading->shown, entry->number);
-        if (repeats_number(reading->mask, entry))
-            return note_repeat(reading);
     }
     return GO_ON;
 }
@@ -154,9 +159,11 @@ static enum step note_unknown(struct reading *reading)
 static enum step grant_target(struct reading *reading, struct target target)
 {
     uint64_t bit = UINT64_C(1) << target.gpu->index;
-    if (target.slice ? migrun_selection_contains(reading->grant, target.slice) &&
-                           !(reading->named_gpus & bit)
-                     : reading->named_gpus & bit)
+    bool card_was_named = reading->named_gpus & bit;
+    bool repeated = target.slice
+                        ? !card_was_named && migrun_selection_contains(reading->grant, target.slice)
+                        : card_was_named;
+    if (repeated && !reading->mixed)
         return note_repeat(reading);
     if (!target.slice)
         reading->named_gpus |= bit;
@@ -209,7 +216,6 @@ static enum step read_uuid(struct reading *reading)
 static void read_entries(struct reading *reading)
 {
     enum step step = GO_ON;
-    bool mixed = false;
     const char *cursor = reading->mask;
     for (size_t i = 0; step == GO_ON && next_entry(reading, &cursor); i++) {
         bool is_number = reading->entry.kind == MASK_NUMBER;
@@ -221,8 +227,8 @@ static void read_entries(struct reading *reading)
                      i ? "only the entries before it" : "no device");
             return;
         }
-        if (!mixed && i > 0 && reading->numbers_read != (is_number ? i : 0)) {
-            mixed = true;
+        if (!reading->mixed && i > 0 && reading->numbers_read != (is_number ? i : 0)) {
+            reading->mixed = true;
             note(reading, GO_ON, "mask-mixed", !reading->allocation->in_job,
                  "mixes numbers and UUIDs. migrun takes both, but CUDA stops reading at '%s'",
                  reading->shown);
@@ -246,13 +252,15 @@ void mask_grant(migrun_selection *grant, const migrun_selection *ceiling,
         note(&reading, REFUSE, "mask-empty", false, "is '%s', which hides every device", mask);
         return;
     }
-    if (check_numbers(&reading) != GO_ON)
+    if (check_tails(&reading) != GO_ON)
         return;
     migrun_error error;
     migrun_status status =
         mask_numbers_read(grant->snapshot, allocation, mask, &reading.numbers, &error);
     grant->failed |= status == MIGRUN_ERR_MEMORY;
-    if (status)
+    if (status && find_repeated_number(&reading))
+        note_repeat(&reading);
+    else if (status)
         note(&reading, REFUSE, "mask-unprovable", false,
              "has numbers whose meaning on this machine only CUDA can tell, but %s", error.message);
     else

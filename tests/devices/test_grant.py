@@ -54,6 +54,7 @@ def test_numbers_for_every_slice_need_no_cuda(sim):
 def test_other_numbers_on_a_new_driver_are_cudas_to_tell(sim):
     machine = sim("h100=1g.10gb:4")
     assert granted(machine, "2,1") == ["0:1", "0:2"]
+    assert "second time" in machine.migrun("list", env={MASK: "2,2"}, status=3).stderr
     machine.change("--fault", "fail:cuInit")
     assert "only CUDA can tell" in machine.migrun("list", env={MASK: "2,1"}, status=3).stderr
 

@@ -20,6 +20,7 @@ static const struct row rows[] = {
     {"580", "wwww", "GPU-a", "", "mask-ambiguous", ""},
     {"580", "wwww", "0,GPU-a2", "0 2", "mask-mixed", "0"},
     {"580", "wwww", "GPU-a2,0", "0 2", "mask-mixed", "2"},
+    {"580", "wwww", "GPU-a2,2", "2", "mask-mixed", "2"},
     {"580", "wwww", "all", "", "mask-invalid", ""},
     {"580", "wwww", "", "", "mask-empty", ""},
     {"580", "wwww", "-1", "", "mask-empty", ""},
@@ -111,7 +112,7 @@ TEST(a_random_mask_never_grants_what_it_does_not_name)
         assert_int_equal(migrun_cuda_predict(snapshot, buf_text(&mask), &view, NULL), MIGRUN_OK);
         for (size_t i = 0; i < grant->device_count; i++)
             assert_true(is_named[grant->devices[i]->gpu->index]);
-        for (size_t i = 0; i < view->device_count && grant->device_count; i++)
+        for (size_t i = 0; i < view->device_count; i++)
             assert_true(migrun_selection_contains(grant, view->devices[i]));
         assert_true(view->device_count == grant->device_count || grant->finding_count > 0);
         assert_int_equal(has_error(grant), grant->device_count == 0);
