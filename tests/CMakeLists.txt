@@ -37,3 +37,14 @@ foreach(source ${programs})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE libmigrun instrumented Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
+
+add_executable(library_threads library/threads.c library/exercise.c)
+target_link_libraries(library_threads PRIVATE libmigrun instrumented Threads::Threads)
+
+# It holds a copy of the library, so it stands where the library does to find cuda-probe.
+add_executable(library_allocations library/allocations.c library/exercise.c)
+target_link_libraries(library_allocations PRIVATE under_test)
+target_link_options(library_allocations PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup,--wrap=strndup)
+set_target_properties(library_allocations PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
