@@ -75,11 +75,9 @@ add_library(cli STATIC ${cli_sources})
 target_link_libraries(cli PUBLIC common PkgConfig::cli_libraries)
 
 add_executable(migrun cli/main.c cli/commands.c)
-target_link_libraries(migrun PRIVATE -Wl,--whole-archive cli -Wl,--no-whole-archive libmigrun)
+target_link_libraries(migrun PRIVATE cli libmigrun)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/sim/CMakeLists.txt)
-  add_subdirectory(sim)
-endif()
+add_subdirectory(sim)
 if(MIGRUN_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -2,13 +2,6 @@
 
 #include "cli/output.h"
 
-#pragma weak migrun_holders_count
-#pragma weak migrun_holders_user
-#pragma weak migrun_holders_command
-#pragma weak migrun_holders_pid
-#pragma weak migrun_holders_since
-#pragma weak migrun_holders_per_device
-
 static json_t *number_or_null(bool is_known, const uint64_t *value)
 {
     return is_known ? json_integer((json_int_t)*value) : json_null();

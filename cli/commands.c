@@ -1,18 +1,14 @@
 #include "cli/command.h"
 
-#define COMMANDS(X)                                                                                \
-    X(list)                                                                                        \
-    X(doctor) X(run) X(each) X(map) X(status) X(top) X(metrics) X(slurm) X(layout) X(snapshot)     \
-        X(diff) X(sim)
+extern const struct command list_command, doctor_command, run_command, each_command, map_command,
+    status_command, top_command, metrics_command, slurm_command, layout_command, snapshot_command,
+    diff_command, sim_command;
 
-#define X(name)                                                                                    \
-    __attribute__((weak)) const struct command name##_command = {#name, .summary = "not built"};
-COMMANDS(X)
-#undef X
-
-#define X(name) &name##_command,
-static const struct command *const commands[] = {COMMANDS(X) NULL};
-#undef X
+static const struct command *const commands[] = {
+    &list_command,     &doctor_command, &run_command,     &each_command,  &map_command,
+    &status_command,   &top_command,    &metrics_command, &slurm_command, &layout_command,
+    &snapshot_command, &diff_command,   &sim_command,     NULL,
+};
 
 const struct command migrun_command = {
     .name = "migrun",

@@ -61,6 +61,8 @@ int report(const migrun_error *error)
     case MIGRUN_ERR_NO_DEVICE:
     case MIGRUN_ERR_BUSY:
         return EXIT_NO_DEVICE;
+    case MIGRUN_ERR_INTERRUPTED:
+        return EXIT_WORK_LEFT;
     case MIGRUN_ERR_NEEDS_RESET:
         return EXIT_NEEDS_RESET;
     default:

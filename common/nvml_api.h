@@ -169,7 +169,6 @@ enum {
     X(nvmlGpuInstanceGetInfo, (nvmlGpuInstance_t, nvmlGpuInstanceInfo_t *)) \
     X(nvmlGpuInstanceGetComputeInstanceProfileInfo, (nvmlGpuInstance_t, unsigned, unsigned, nvmlComputeInstanceProfileInfo_t *)) \
     X(nvmlGpuInstanceGetComputeInstanceById, (nvmlGpuInstance_t, unsigned, nvmlComputeInstance_t *)) \
-    X(nvmlGpuInstanceGetComputeInstancePossiblePlacements, (nvmlGpuInstance_t, unsigned, nvmlComputeInstancePlacement_t *, unsigned *)) \
     X(nvmlComputeInstanceGetInfo_v2, (nvmlComputeInstance_t, nvmlComputeInstanceInfo_t *)) \
     X(nvmlGpmQueryDeviceSupport, (nvmlDevice_t, nvmlGpmSupport_t *)) \
     X(nvmlGpmSampleAlloc, (nvmlGpmSample_t *)) \
@@ -183,7 +182,6 @@ enum {
     X(nvmlDeviceCreateGpuInstanceWithPlacement, (nvmlDevice_t, unsigned, const nvmlGpuInstancePlacement_t *, nvmlGpuInstance_t *)) \
     X(nvmlGpuInstanceCreateComputeInstance, (nvmlGpuInstance_t, unsigned, nvmlComputeInstance_t *)) \
     X(nvmlGpuInstanceCreateComputeInstanceWithPlacement, (nvmlGpuInstance_t, unsigned, const nvmlComputeInstancePlacement_t *, nvmlComputeInstance_t *)) \
-    X(nvmlDeviceCreateGpuInstance, (nvmlDevice_t, unsigned, nvmlGpuInstance_t *)) \
     X(nvmlComputeInstanceDestroy, (nvmlComputeInstance_t)) \
     X(nvmlGpuInstanceDestroy, (nvmlGpuInstance_t))
 /* clang-format on */

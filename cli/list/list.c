@@ -7,10 +7,6 @@
 
 #include <stdlib.h>
 
-#pragma weak migrun_holders_read
-#pragma weak migrun_holders_free
-#pragma weak migrun_holders_count
-
 struct column_list {
     const struct column **items;
     size_t count;
@@ -67,7 +63,7 @@ static migrun_status add_rows(const struct settings *wanted, const migrun_select
 {
     size_t count = migrun_selection_device_count(selection);
     listing->rows = xcalloc(count, sizeof *listing->rows);
-    bool read_leases = needs(wanted, FROM_LEASES) && migrun_holders_read;
+    bool read_leases = needs(wanted, FROM_LEASES);
     for (size_t i = 0; i < count; i++) {
         struct row row = {migrun_selection_device(selection, i), .topology = listing->topology};
         if (read_leases && migrun_holders_read(row.device, &row.holders, error)) {
@@ -131,8 +127,7 @@ static int run_list(void *data, const struct operands *operands)
         status = error.status;
 
     for (size_t i = 0; i < listing.row_count; i++)
-        if (listing.rows[i].holders)
-            migrun_holders_free(listing.rows[i].holders);
+        migrun_holders_free(listing.rows[i].holders);
     free(listing.rows);
     migrun_topology_free(topology);
     devices_close(&devices);

@@ -22,7 +22,7 @@ def test_the_commands_of_a_page_run(host, page):
     env = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{host.env['PATH']}",
         "PYTHONPATH": ROOT / "python",
-        "MIGRUN_LIBRARY": BUILD / "lib/libmigrun.so",
+        "MIGRUN_PREFIX": BUILD,
     }
     text = page.read_text()
     blocks = BLOCK.findall(text)
