@@ -93,7 +93,7 @@ class Selection:
 
     def memory_share(self, index: int, slots: int = 1) -> int | None:
         """The memory of one slot on a device, after its sibling slices have had their part."""
-        return number("selection_memory_share", self._handle, self.pointers[index], slots)
+        return number("device_memory_share", self.pointers[index], slots)
 
     def shares(self, adapters: bool = False) -> list[Share]:
         """Divides the host among the devices."""

@@ -61,9 +61,10 @@ def nvml_device_index(i: int, CUDA_VISIBLE_DEVICES: str | Sequence[int | str]) -
     if isinstance(CUDA_VISIBLE_DEVICES, str):
         entry = CUDA_VISIBLE_DEVICES.split(",")[i]
         return int(entry) if entry.isnumeric() else entry
+    entries = CUDA_VISIBLE_DEVICES
     if not isinstance(CUDA_VISIBLE_DEVICES, list):
         raise ValueError("`CUDA_VISIBLE_DEVICES` must be `str` or `list`")
-    return CUDA_VISIBLE_DEVICES[i]
+    return entries[i]
 
 
 def get_gpu_count() -> int:

@@ -1,0 +1,179 @@
+import signal
+import subprocess
+
+import pytest
+from harness import wait_until
+from python_harness import SEVEN, UNEQUAL, answer, heard, holders, start
+
+pytestmark = pytest.mark.plain_build
+
+ONE = "h100=1g.10gb"
+HOLD = "show(migrun.lease().device.uuid); sys.stdin.read()"
+
+
+def hold(machine):
+    process = start(machine, HOLD, stdin=subprocess.PIPE)
+    return process, heard(process)
+
+
+def test_block_takes_the_smallest_that_fits_and_puts_everything_back(sim):
+    m = sim(UNEQUAL)
+    mask = ",".join(d["uuid"] for d in m.devices())
+    code = """
+        before = dict(os.environ)
+        with migrun.lease(min_memory="15G") as held:
+            assert migrun.current_lease() is held and held.memory == held.device.memory
+            assert os.environ["CUDA_VISIBLE_DEVICES"] == held.device.uuid
+            assert [d.lease.pid for d in migrun.devices()] == [os.getpid()]
+        held.release()
+        assert os.environ == before and migrun.current_lease() is None and not held.held
+        show([held.device.id, len(migrun.devices(free=True)), migrun.lease().device.id])
+    """
+    assert answer(m, code, CUDA_VISIBLE_DEVICES=mask) == ["0:1", 3, "0:2"]
+
+
+def test_racers_get_different_devices_until_they_die(sim):
+    m = sim(SEVEN)
+    racers = [start(m, HOLD, stdin=subprocess.PIPE) for _ in range(7)]
+    assert {heard(racer): racer.pid for racer in racers} == holders(m)
+    assert len(holders(m)) == 7
+    racers[0].kill()
+    racers[0].wait()
+    assert len(holders(m)) == 6
+
+
+def test_busy_device(sim):
+    m = sim(ONE)
+    holder, uuid = hold(m)
+    code = "show([raised(migrun.lease, wait=False), raised(migrun.lease, wait_timeout=0.05)])"
+    for error in answer(m, code):
+        assert error.startswith("BusyError") and str(holder.pid) in error
+    waiter = start(m, "show(migrun.lease(on_wait=migrun._lease.once(show)).device.uuid)")
+    assert str(holder.pid) in heard(waiter)
+    holder.stdin.close()
+    assert heard(waiter) == uuid
+
+
+def test_wait_can_be_interrupted_and_leaves_the_queue(sim):
+    m = sim(ONE)
+    holder, uuid = hold(m)
+    code = """
+        try:
+            migrun.lease(on_wait=migrun._lease.once(show))
+        except KeyboardInterrupt:
+            show("CUDA_VISIBLE_DEVICES" in os.environ)
+            sys.stdin.readline()
+            show(migrun.lease(wait=False).device.uuid)
+    """
+    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    waiter = start(m, code, stdin=subprocess.PIPE, preexec_fn=default)
+    heard(waiter)
+    waiter.send_signal(signal.SIGINT)
+    assert heard(waiter) is False
+    holder.stdin.close()
+    holder.wait()
+    waiter.stdin.close()
+    assert heard(waiter) == uuid
+
+
+def test_per_device_divides_the_memory(sim):
+    m = sim(ONE)
+    code = "show(migrun.lease(per_device=2).memory); sys.stdin.read()"
+    halves = [heard(start(m, code, stdin=subprocess.PIPE)) for _ in range(2)]
+    assert halves == [m.devices()[0]["memory"] // 2] * 2
+    assert answer(m, "show(raised(migrun.lease, per_device=2, wait=False))").startswith("BusyError")
+
+
+def test_skip_busy(sim):
+    m = sim("h100=1g.10gb:2", "--fault", "busy:0:0")
+    assert answer(m, "show(migrun.lease(skip_busy=True).device.id)") == "0:1"
+
+
+def test_cuda_lands_on_the_lease_which_then_lasts_until_exit(sim):
+    m = sim(UNEQUAL)
+    code = """
+        import ctypes, torch
+        with migrun.lease() as held:
+            assert "libcuda" not in open("/proc/self/maps").read()
+            seen = torch.device_uuids()
+        assert held.held and migrun.devices()[0].lease.pid == os.getpid()
+        show([held.device.uuid, seen])
+    """
+    uuid, seen = answer(m, code, "pytorch")
+    assert seen == [uuid.removeprefix("MIG-")]
+    assert holders(m) == {}
+
+
+def test_started_cuda_is_refused_but_loaded_cuda_is_not(sim):
+    code = """
+        import ctypes, torch
+        ctypes.CDLL("libcuda.so.1")
+        migrun.lease().release()
+        torch.device_uuids()
+        if os.fork() == 0:
+            os._exit(0 if raised(migrun.lease).startswith("CudaStartedError") else 1)
+        show([raised(migrun.lease), os.wait()[1], len(migrun.devices(free=True))])
+    """
+    error, child, free = answer(sim(UNEQUAL), code, "pytorch")
+    assert error.startswith("CudaStartedError") and "migrun run" in error
+    assert (child, free) == (0, 3)
+
+
+def test_forked_child_cannot_free_its_parents_lease(sim):
+    code = """
+        with migrun.lease() as held:
+            if os.fork() == 0:
+                held.release()
+                sys.exit(0 if os.environ["CUDA_VISIBLE_DEVICES"] == held.device.uuid else 1)
+            show([os.wait()[1], migrun.devices()[0].lease.pid == os.getpid()])
+    """
+    assert answer(sim(UNEQUAL), code) == [0, True]
+
+
+def test_children_divide_their_parents_lease(sim):
+    code = """
+        import subprocess
+        held = migrun.lease()
+        taken, tell = os.pipe()
+        child = os.fork()
+        if child == 0:
+            os.write(tell, migrun.lease(wait=False).device.uuid.encode())
+            import signal; signal.pause()
+        os.close(tell)
+        first = os.read(taken, 100).decode()
+        nested = ["migrun", "run", "--no-wait", "--", "true"]
+        second = subprocess.call(nested)
+        os.kill(child, 9); os.wait()
+        show([first == held.device.uuid, second, subprocess.call(nested)])
+    """
+    assert answer(sim(UNEQUAL), code) == [True, 125, 0]
+
+
+def test_holder_outlives_a_dropped_object(sim):
+    m = sim(ONE)
+    process = start(
+        m,
+        "migrun.lease(); import gc; gc.collect(); show(1); sys.stdin.read()",
+        stdin=subprocess.PIPE,
+    )
+    heard(process)
+    assert list(holders(m).values()) == [process.pid]
+    process.stdin.close()
+    wait_until(lambda: not holders(m))
+
+
+def test_misuse_is_refused_and_costs_nothing(sim):
+    code = """
+        import pickle
+        errors = [raised(migrun.lease, **bad) for bad in (
+            {"per_device": 0}, {"per_device": -1}, {"per_device": 2**32 + 1}, {"per_device": 5000},
+            {"wait_timeout": -1}, {"wait_timeout": float("nan")}, {"per_device": "2"},
+            {"min_memory": "1T"},
+        )]
+        held = migrun.lease()
+        show([*errors, raised(pickle.dumps, held), raised(migrun.lease)])
+    """
+    errors = answer(sim(UNEQUAL), code)
+    kinds = [error.partition(":")[0] for error in errors]
+    assert kinds == ["InputError"] * 6 + ["TypeError", "NoDeviceError", "TypeError", "Error"]
+    assert "already holds device 0:2" in errors[-1]
