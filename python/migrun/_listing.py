@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ._errors import Error, warn
 from ._library import text
 from ._selection import Snapshot
 
@@ -46,7 +47,15 @@ def devices(
         }
     )
     selection.say_warnings()
-    return [device for device in selection.devices(topology) if not (free and device.lease)]
+    try:
+        holders = selection.holders()
+    except Error as error:
+        if free:
+            raise
+        warn(f"leases are not shown: {error}")
+        holders = []
+    found = selection.devices(holders, topology)
+    return [device for device in found if not (free and device.lease)]
 
 
 def gpus() -> list[Gpu]:

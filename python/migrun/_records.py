@@ -51,12 +51,14 @@ class Gpu(Record):
 
 
 class Holder(Record):
-    """Who has leased a device. `since` is in seconds since 1970."""
+    """The oldest of a device's `holders`. `since` is in seconds since 1970."""
 
     user: str | None
     pid: int | None
     command: str | None
     since: int | None
+    per_device: int | None
+    holders: int
 
 
 class Device(Record):
@@ -67,6 +69,7 @@ class Device(Record):
     uuid: str
     gpu: int
     profile: str | None
+    profile_source: str | None
     memory: int | None
     memory_used: int | None
     sms: int | None

@@ -11,7 +11,7 @@ from ._records import Device, Gpu, Holder, Share
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Iterable, Mapping, Sequence
     from typing import Union
 
     Spelling = Union[str, int, Device]
@@ -84,12 +84,21 @@ class Selection:
                 parts = text("finding_message", finding), text("finding_fix", finding)
                 warn("\n  ".join(filter(None, parts)))
 
-    def device(self, index: int, topology: Handle | None = None) -> Device:
-        return _read_device(self.pointers[index], topology)
+    def device(self, index: int) -> Device:
+        pointer = self.pointers[index]
+        return _read_device(pointer, _read_holder(pointer), None)
 
-    def devices(self, topology: bool = False) -> list[Device]:
+    def holders(self) -> list[Holder | None]:
+        return [_read_holder(pointer) for pointer in self.pointers]
+
+    def devices(
+        self, holders: Sequence[Holder | None] = (), topology: bool = False
+    ) -> list[Device]:
         loaded = Handle("topology", "topology_load") if topology else None
-        return [_read_device(pointer, loaded) for pointer in self.pointers]
+        return [
+            _read_device(pointer, holders[index] if holders else None, loaded)
+            for index, pointer in enumerate(self.pointers)
+        ]
 
     def memory_share(self, index: int, slots: int = 1) -> int | None:
         """The memory of one slot on a device, after its sibling slices have had their part."""
@@ -127,17 +136,20 @@ def _read_gpu(gpu: int) -> Gpu:
 
 def _read_holder(device: int) -> Holder | None:
     holders = Handle("holders", "holders_read", device)
-    if call("holders_count", holders) == 0:
+    count = call("holders_count", holders)
+    if count == 0:
         return None
     return Holder(
         user=text("holders_user", holders, 0),
         pid=number("holders_pid", holders, 0),
         command=text("holders_command", holders, 0),
         since=number("holders_since", holders, 0),
+        per_device=number("holders_per_device", holders, 0),
+        holders=count,
     )
 
 
-def _read_device(device: int, topology: Handle | None) -> Device:
+def _read_device(device: int, holder: Holder | None, topology: Handle | None) -> Device:
     gpu = call("device_gpu", device)
     near = {}
     if topology:
@@ -153,11 +165,12 @@ def _read_device(device: int, topology: Handle | None) -> Device:
         uuid=text("device_uuid", device),
         gpu=call("gpu_index", gpu),
         profile=text("device_profile", device),
+        profile_source=text("device_profile_source", device),
         memory=number("device_memory", device),
         memory_used=number("device_memory_used", device),
         sms=number("device_sms", device),
         gi=number("device_gi", device),
         ci=number("device_ci", device),
-        lease=_read_holder(device),
+        lease=holder,
         **near,
     )

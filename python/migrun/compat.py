@@ -144,7 +144,7 @@ def get_ucx_net_devices(
 
 def _find(snapshot: Snapshot, spelling: int | str, topology: bool = False) -> Device:
     try:
-        named = snapshot.everything().narrow({"devices": spelling}).devices(topology)
+        named = snapshot.everything().narrow({"devices": spelling}).devices(topology=topology)
     except (InputError, NoDeviceError) as error:
         raise InputError(f"Invalid device index or UUID: {spelling} ({error})") from None
     granted = {device.uuid for device in snapshot.grant().devices()} if named[1:] else set()

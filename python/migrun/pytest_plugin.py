@@ -20,6 +20,8 @@ from pathlib import Path
 
 import pytest
 
+from ._claim import LEASE_VARIABLE
+from ._cuda import MASK_VARIABLE
 from ._errors import Error
 from ._library import command_path
 
@@ -29,6 +31,9 @@ DEFAULT_MACHINE = "a100-40gb=1g.5gb:7"
 
 _NAME = "migrun_sim"
 _TASK_VARIABLE = "MIGRUN_PYTEST_TASK"
+
+# These speak of the real machine's devices, and would hide the simulated ones.
+_REAL_GRANT = (MASK_VARIABLE, LEASE_VARIABLE, "SLURM_JOB_ID")
 
 # The child gets the parent's command line, less what would distribute, pick or report tests.
 _CHILD_OPTIONS = {
@@ -142,6 +147,7 @@ def _machine_of(item: pytest.Item) -> list[str] | None:
 
 def _run_in_child(item: pytest.Item, words: list[str]) -> list[pytest.TestReport]:
     config = item.config
+    inherited = {name: value for name, value in os.environ.items() if name not in _REAL_GRANT}
     with tempfile.TemporaryDirectory(prefix="migrun-") as folder:
         task = json.dumps([item.nodeid, str(item.path), folder])
         simulator = [command_path(), "sim", "--state", os.path.join(folder, "machine"), *words]
@@ -150,7 +156,7 @@ def _run_in_child(item: pytest.Item, words: list[str]) -> list[pytest.TestReport
             status = subprocess.call(
                 [*simulator, "--", sys.executable, "-m", "pytest", *config.invocation_params.args],
                 cwd=config.invocation_params.dir,
-                env={**os.environ, _TASK_VARIABLE: task},
+                env={**inherited, _TASK_VARIABLE: task},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -88,7 +88,7 @@ def test_hybrid_machine_with_ucx_gets_sizes_and_adapters_of_its_own(sim, tmp_pat
             enable_infiniband=True, enable_rdmacm=True, enable_nvlink=True,
             enable_tcp_over_ucx=True)
     """
-    workers, warnings = dask(m, code, "rapids", HWLOC_XMLFILE=two_sockets(tmp_path))
+    workers, warnings = dask(m, code, "rapids", "ucx", HWLOC_XMLFILE=two_sockets(tmp_path))
     assert len(workers) == 3
     for device in m.devices():
         worker = workers[device["uuid"]]

@@ -113,6 +113,13 @@ def test_lost_card_is_a_warning_at_the_callers_line(sim):
     assert answer(sim("3xh100", "--fault", "lost:1"), code) == [2, [["MigrunWarning", True]]]
 
 
+def test_unusable_lease_folder_spoils_only_what_rests_on_it(sim, tmp_path):
+    (tmp_path / "file").touch()
+    code = "show([len(migrun.devices()), raised(migrun.devices, free=True), raised(migrun.lease)])"
+    count, *errors = answer(sim(UNEQUAL), code, MIGRUN_LEASE_DIR=tmp_path / "file")
+    assert count == 3 and all(str(tmp_path / "file") in error for error in errors)
+
+
 def test_records_are_frozen_values(sim):
     code = """
         import pickle

@@ -63,7 +63,9 @@ def test_each_test_gets_its_machine_and_its_outcome(host):
     options = ["-p", "migrun.pytest_plugin", "--strict-markers", "--flavour", "mint", "-rs"]
     done = host.run(
         [sys.executable, "-m", "pytest", *options, "--junitxml", "report.xml"],
-        env=environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD=1),
+        env=environment(
+            PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, CUDA_VISIBLE_DEVICES="GPU-real", SLURM_JOB_ID=1
+        ),
         status=1,
     )
     cases = ElementTree.parse(host.folder / "report.xml").iter("testcase")

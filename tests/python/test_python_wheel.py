@@ -1,0 +1,68 @@
+"""The wheel that pip builds from a git URL, installed in a clean environment outside the checkout."""
+
+import os
+import shutil
+import sys
+import zipfile
+
+import pytest
+from harness import ROOT, Host, clean_environment
+from python_harness import UNEQUAL
+
+pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(900)]
+
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+
+
+def build_wheel(host):
+    """From a repository that holds the working tree as it is now, committed or not."""
+    source = host.folder / "source"
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in host.run(listing, cwd=ROOT).stdout.split("\0"):
+        if (ROOT / name).is_file():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for step in ["init"], ["add", "--all"], ["commit", "--no-gpg-sign", "--message", "Copy"]:
+        host.run([*git, *step])
+    offline = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
+    host.run([*PIP, "wheel", *offline, f"git+file://{source}"], timeout=800)
+    shutil.rmtree(source)
+    (wheel,) = host.folder.glob("*.whl")
+    return wheel
+
+
+def test_wheel_needs_nothing_else(tmp_path):
+    wheel = build_wheel(Host(tmp_path, clean_environment()))
+    assert "-py3-none-linux_" in wheel.name
+    names = zipfile.ZipFile(wheel).namelist()
+    assert "migrun/py.typed" in names
+    assert not [name for name in names if name.endswith((".h", ".pyc", ".service"))]
+
+    venv = tmp_path / "a venv"
+    user = Host(tmp_path, {"PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}"})
+    user.run([sys.executable, "-m", "venv", "--without-pip", venv])
+    user.run([*PIP, "--python", venv / "bin/python", "install", "--no-index", wheel])
+
+    shutil.copytree(ROOT / "examples/demo", tmp_path / "demo")
+    assert "files compressed and checked" in user.run(["demo/run"]).stdout
+
+    code = (
+        "import migrun, importlib.metadata as m; assert migrun.version() == m.version('migrun');"
+        "print(migrun.lease().device.profile, open('/proc/self/maps').read())"
+    )
+    profile, maps = user.run(["migrun", "sim", UNEQUAL, "--", "python", "-c", code]).stdout.split(
+        maxsplit=1
+    )
+    assert profile == "1g.10gb"
+    ours = [line for line in maps.splitlines() if "libmigrun" in line or "libhwloc" in line]
+    assert ours and all(str(venv) in line for line in ours)
+
+    # Python, which starts the command, leaves no trace in what the command starts.
+    traces = ["sh", "-c", "grep SigIgn /proc/self/status; echo $LC_CTYPE"]
+    assert user.run(["migrun", "sim", UNEQUAL, "--", *traces]).stdout == user.run(traces).stdout
+
+    missing = user.run(["python", "-c", "import migrun.dask"], status=1).stderr
+    assert "pip install 'migrun[dask]'" in missing
+    (entry_points,) = venv.glob("lib/*/site-packages/migrun-*/entry_points.txt")
+    assert "migrun = migrun.pytest_plugin" in entry_points.read_text()
