@@ -63,7 +63,7 @@ class _Channel:
     """The launcher's two descriptors. There is one, so that a second loop resumes the first."""
 
     def __init__(self) -> None:
-        protocol = os.environ.get("MIGRUN_PROTOCOL")
+        protocol = os.environ.pop("MIGRUN_PROTOCOL", None)  # the descriptors are not for children
         if protocol is None:
             raise Error(
                 "migrun.items() has nobody to ask for items. Start this program with "

@@ -16,7 +16,7 @@ from . import _sizes
 from ._cuda import MASK_VARIABLE
 from ._errors import InputError, NoDeviceError, NoDriverError, warn
 from ._records import Device, Share
-from ._selection import Selection, Snapshot, cpu_numbers
+from ._selection import Snapshot, cpu_numbers
 
 __all__ = [
     "cuda_visible_devices",
@@ -48,7 +48,7 @@ def parse_cuda_visible_device(dev: int | str) -> int | str:
 
 def cuda_visible_devices(i: int, visible: Iterable[int | str] | None = None) -> str:
     """The mask for worker `i`: all whole GPUs with its own first, but with slices one UUID."""
-    entries = _visible() if visible is None else _with_slices_named(list(visible))
+    entries = _visible(None if visible is None else list(visible))
     if not any(str(entry).startswith("MIG-") for entry in entries):
         return ",".join(map(str, entries[i:] + entries[:i]))
     if not -len(entries) <= i < len(entries):
@@ -158,38 +158,23 @@ def _share(snapshot: Snapshot, device: Device, adapters: bool = False) -> Share:
     return everything.shares(adapters)[uuids.index(device.uuid)]
 
 
-def _snapshot_with_mig() -> Snapshot | None:
-    """None where dask-cuda's reading of a mask needs no mending, or there is no driver to ask."""
+def _has_mig() -> bool:
+    """False where dask-cuda's reading of a mask needs no mending, or there is no driver to ask."""
     with suppress(NoDriverError):
-        snapshot = Snapshot()
-        if any(gpu.mig == "enabled" for gpu in snapshot.gpus()):
-            return snapshot
-    return None
+        return any(gpu.mig == "enabled" for gpu in Snapshot().gpus())
+    return False
 
 
-def _entries(selection: Selection) -> list[int | str]:
-    devices = selection.devices()
-    sliced = any(device.kind == "mig" for device in devices)
-    return [device.uuid if sliced else device.gpu for device in devices]
-
-
-def _visible() -> list[int | str]:
+def _visible(chosen: list[int | str] | None = None) -> list[int | str]:
+    """The chosen devices, or else the process's. Beside MIG, numbers mislead and become UUIDs."""
+    if chosen != [] and _has_mig():
+        grant = Snapshot().grant()
+        grant.say_warnings()
+        selection = grant.narrow({"devices": chosen}) if chosen else grant
+        return [device.uuid for device in selection.devices()]
+    if chosen is not None:
+        return chosen
     mask = os.environ.get(MASK_VARIABLE)
-    snapshot = Snapshot() if mask is None else _snapshot_with_mig()
-    if snapshot is None:
-        return [parse_cuda_visible_device(entry) for entry in mask.split(",")] if mask else []
-    grant = snapshot.grant()
-    grant.say_warnings()
-    return _entries(grant)
-
-
-def _with_slices_named(entries: list[int | str]) -> list[int | str]:
-    """A list in which a GPU in MIG mode, or any spelling of a slice, has become UUIDs."""
-    snapshot = _snapshot_with_mig()
-    if snapshot is None or not entries:
-        return entries
-    with suppress(InputError, NoDeviceError):
-        named = _entries(snapshot.everything().narrow({"devices": entries}))
-        if any(isinstance(entry, str) for entry in named):
-            return named
-    return entries
+    if mask is None:
+        return [device.gpu for device in Snapshot().grant().devices()]
+    return [parse_cuda_visible_device(entry) for entry in mask.split(",")] if mask else []

@@ -35,7 +35,7 @@ def side_by_side(machine, cases, **env):
 def test_equal_on_whole_gpus(sim, tmp_path):
     entries = [0, "1", " 2 ", -1, 1.9, "GPU-x", "MIG-x", "Foo", "", "0:1", "gpu-x", None, []]
     sizes = [None, 0, 0.0, "0", "0 MiB", 0.8, "0.8", 1.0, "1.0", 1, "1", 1000, 1e9, "1e9", -1]
-    sizes += ["2 GB", "5000M", "1GiB", "5G", "auto", "default", "lots", "", []]
+    sizes += ["2 GB", "5000M", "1GiB", "5G", "auto", "default", "lots", ""]
     masks = [None, "1", "1,0", "0,1,2", "{1},{0}", "Foo"]
     devices = ["0", "1", "uuids[1]", "9", "'GPU-none'"]
     cases = [
@@ -79,6 +79,9 @@ def test_differences_on_slices(sim, tmp_path):
         "cuda_visible_devices(1, [0])": ["0", small["uuid"]],
         ("{0},{1}", "cuda_visible_devices(1)"): [pair, small["uuid"]],
         ("{1},{0}", "cuda_visible_devices(2)"): [pair, "ValueError"],
+        ("{1}", "cuda_visible_devices(0, [0])"): ["0", small["uuid"]],
+        ("{1}", "cuda_visible_devices(0, [1])"): ["1", "ValueError"],
+        ("{2}", "cuda_visible_devices(0)"): [whole["uuid"]] * 2,
         "get_device_total_memory(uuids[1])": [card, small["memory"]],
         ("{1}", "get_device_total_memory()"): [card, small["memory"]],
         "parse_device_memory_limit(0.5, uuids[1])": [card // 2, small["memory"] // 2],

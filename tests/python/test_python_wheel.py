@@ -1,4 +1,4 @@
-"""The wheel that pip builds from a git URL, installed in a clean environment outside the checkout."""
+"""The wheel that pip builds from a git URL, in a clean environment outside the checkout."""
 
 import os
 import shutil
