@@ -223,6 +223,7 @@ migrun_status migrun_request_wait(migrun_request *request, double timeout, migru
 {
     *lease = NULL;
     double deadline = timeout < 0 ? INFINITY : monotonic_now() + timeout;
+    bool is_polling = timeout == 0 && request->taker.ticket;
     for (;;) {
         lease_alarm_clear(&request->alarm);
         migrun_status status = take_any(request, lease, error);
@@ -233,6 +234,8 @@ migrun_status migrun_request_wait(migrun_request *request, double timeout, migru
         lease_alarm_set(&request->alarm);
 
         double left = deadline - monotonic_now();
+        if (is_polling)
+            return fail(error, MIGRUN_ERR_BUSY, "no slot is free");
         if (!(left > 0))
             return explain_busy(request, error);
         struct pollfd alarm = {request->alarm.fd, POLLIN};

@@ -79,7 +79,7 @@ static int take_slot(struct run *run)
         supervisor_wait(run->supervisor, deadline, &event);
         if (ends_the_wait(&event))
             return end_by_signal(event.signal, event.from_terminal);
-        status = work_take(&run->work, true, &run->slot, &error);
+        status = work_take(&run->work, event.kind != EVENT_DEADLINE, &run->slot, &error);
     }
     supervisor_unwatch(run->supervisor, work_queue_fd(&run->work));
     if (status == MIGRUN_ERR_BUSY)

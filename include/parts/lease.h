@@ -57,7 +57,8 @@ migrun_status migrun_request_wait(migrun_request *request, double timeout, migru
 
 /*
  * For event loops: a descriptor that becomes readable when migrun_request_wait() should be called
- * again, with a timeout of 0, until that gives MIGRUN_ERR_BUSY. It belongs to the request.
+ * again, with a timeout of 0, until that gives MIGRUN_ERR_BUSY. Only the first such call spends
+ * time on naming the holders. The descriptor belongs to the request.
  */
 int migrun_request_fd(const migrun_request *request);
 

@@ -1,0 +1,329 @@
+"""each: what workers get, their output, and their supervision."""
+
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from harness import MIB, MIGRUN, cap_memory, is_alive, wait_until
+from workers import ONE, THREE, hold, lines, try_run, wait_for_lines
+
+NAMES = "uuid device profile slot slots memory memory_mib cpus ncpus host_memory nic port".split()
+
+
+def each(machine, *words, **options):
+    """The workers' lines of output, sorted."""
+    return sorted(machine.migrun("each", "--no-label", *words, **options).stdout.splitlines())
+
+
+def variables(machine, *flags, **options):
+    """Each worker's environment, by slot."""
+    machine.migrun("each", *flags, "--shell", "env -0 >env.{slot}", **options)
+    found = []
+    while (path := machine.folder / f"env.{len(found)}").exists():
+        found.append(dict(entry.split("=", 1) for entry in path.read_text().split("\0") if entry))
+        path.unlink()
+    return found
+
+
+@pytest.fixture
+def port():
+    """The first of 30 free ports, below those that the kernel hands out."""
+    for attempt in range(100):
+        first = 12000 + (os.getpid() + attempt) % 500 * 30
+        try:
+            for number in range(first, first + 30):
+                socket.create_server(("127.0.0.1", number)).close()
+        except OSError:
+            continue
+        return first
+    pytest.fail("no free ports")
+
+
+def test_every_value_is_a_variable_and_a_placeholder(sim, port):
+    machine = sim("h100=3g.40gb,1g.10gb h100")
+    copies = [f"--env=SHORT_{name}={{{name}}}" for name in NAMES]
+    copies += [f"--env=LONG_{name}={{migrun.{name}}}" for name in NAMES]
+    workers = variables(machine, "--port", port, *copies)
+    for slot, (env, device) in enumerate(zip(workers, machine.devices(), strict=True)):
+        values = {name: env[f"MIGRUN_{name.upper()}"] for name in NAMES}
+        assert all(env[f"SHORT_{n}"] == env[f"LONG_{n}"] == values[n] for n in NAMES)
+        assert env["CUDA_VISIBLE_DEVICES"] == values["uuid"] == device["uuid"]
+        assert (values["device"], values["profile"]) == (device["id"], device["profile"] or "")
+        assert [
+            int(values[name]) for name in ("slot", "slots", "memory", "memory_mib", "port")
+        ] == [
+            slot,
+            3,
+            device["memory"],
+            device["memory"] // MIB,
+            port + 10 * slot,
+        ]
+
+
+def test_an_outer_migrun_s_values_do_not_show_through(sim):
+    outer = {"MIGRUN_PORT": 1, "MIGRUN_NCPUS": 999, "OMP_NUM_THREADS": 999}
+    [env] = variables(sim(ONE), env=outer)
+    assert "MIGRUN_PORT" not in env
+    assert env["OMP_NUM_THREADS"] == env["MIGRUN_NCPUS"] != "999"
+
+
+def test_memory_is_divided_among_slots_and_sibling_slices(sim):
+    machine = sim("h200=1c.3g.71gb,2c.3g.71gb")
+    whole = machine.devices()[0]["memory"]
+    shares = [int(env["MIGRUN_MEMORY"]) for env in variables(machine, "--per-device", 2)]
+    assert shares == pytest.approx([whole / 6, whole / 6, whole / 3, whole / 3], abs=256)
+    [part] = each(machine, "-d", "0:0", "echo", "{memory} {memory:70%}")
+    memory, seventy = map(int, part.split())
+    assert seventy == memory * 70 // 100 // 256 * 256
+
+
+def test_workers_are_bound_to_disjoint_cpus(sim):
+    machine = sim("h100=3g.40gb:2")
+    show = (
+        "import os; print([sorted(os.sched_getaffinity(0)), int(os.getenv('OMP_NUM_THREADS', 0))])"
+    )
+    allowed = sorted(os.sched_getaffinity(0))
+
+    def seen(*flags, **options):
+        return [
+            json.loads(line)
+            for line in each(machine, *flags, sys.executable, "-c", show, **options)
+        ]
+
+    (first, first_threads), (second, second_threads) = seen()
+    assert (first_threads, second_threads) == (len(first), len(second))
+    assert set(first + second) <= set(allowed)
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
+    if len({Path(siblings.format(cpu)).read_text() for cpu in allowed}) > 1:
+        assert not set(first) & set(second)
+    assert [threads for _, threads in seen(env={"OMP_NUM_THREADS": 17})] == [17, 17]
+    assert seen("--bind", "none") == [[allowed, 0]] * 2
+
+
+def test_rotate_puts_each_whole_gpu_first(sim):
+    machine = sim("h100 h100=1g.10gb 2xh100")
+    a, piece, b, c = (device["uuid"] for device in machine.devices())
+    masks = [env["CUDA_VISIBLE_DEVICES"].split(",") for env in variables(machine, "--rotate")]
+    assert masks == [[a, b, c], [piece], [b, c, a], [c, a, b]]
+
+
+def test_net_devices_takes_a_text_or_says_that_there_is_no_adapter(sim):
+    machine = sim(ONE)
+    assert variables(machine, "--net-devices", "eth0")[0]["UCX_NET_DEVICES"] == "eth0"
+    words = ["each", "--net-devices", "auto", "printenv", "UCX_NET_DEVICES"]
+    done = machine.migrun(*words, env={"HWLOC_SYNTHETIC": "pu:2"}, status=1)
+    assert "no RDMA adapter" in done.stderr
+
+
+def test_braces_that_are_not_placeholders_pass(sim):
+    machine = sim(ONE)
+    words = ["echo", "{{slot}}", "${slot}", "{}", "{x}", '{"n":{slot}}']
+    assert each(machine, *words) == ['{slot} ${slot} {} {x} {"n":0}']
+    assert each(machine, "--no-expand", *words) == [" ".join(words[1:])]
+
+
+def test_a_dry_run_prints_lines_that_sh_can_run(sim, tmp_path):
+    machine = sim(THREE)
+    hold(machine)
+    words = ["--env", "NOTE=it's {device}", "--shell", 'echo "$NOTE" {slot} >>out']
+    plan = machine.migrun("each", "--dry-run", *words).stdout
+    assert not (tmp_path / "out").exists()
+    machine.run(["sh", "-c", plan])
+    assert lines(tmp_path / "out") == ["it's 0:0 0", "it's 0:1 1", "it's 0:2 2"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "no command"),
+        (["no-such-program"], "not found"),
+        (["echo", "{port}"], "--port"),
+        (["--port", "20000", "echo", "{port+10}"], "--port-block"),
+        (["--port", "65530", "true"], "65535"),
+        (["--port", "0", "true"], "not a port"),
+        (["echo", "{memory:170%}"], "percentage"),
+        (["--env", "A B=1", "true"], "NAME=TEMPLATE"),
+        (["--restart", "sometimes", "true"], "on-failure"),
+        (["--log", "/dev/null/{slot}.log", "true"], "--log"),
+        (["--shell", "(" * 65], "64 levels"),
+        (["--shell", "cat <<'E'\n{slot}\nE"], "here-document"),
+    ],
+)
+def test_bad_input_starts_nothing(sim, words, cause):
+    done = sim(THREE).migrun("each", *words, status=2)
+    assert done.stdout == ""
+    assert cause in done.stderr
+
+
+@pytest.mark.plain_build
+def test_too_many_slots_are_refused(sim):
+    words = ["each", "--per-device", 2**31 - 1, "true"]
+    assert "4096 slots" in sim(THREE).migrun(*words, status=2, preexec_fn=cap_memory).stderr
+
+
+def test_the_limit_on_open_files_is_raised_or_named(sim):
+    machine = sim("16xh100")
+    words = ["--per-device", 8, "sh", "-c", "ulimit -n"]
+
+    def limit(hard):
+        return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, hard))
+
+    assert each(machine, *words, preexec_fn=limit(1024)) == ["64"] * 128
+    assert "ulimit -n" in machine.migrun("each", *words, status=2, preexec_fn=limit(256)).stderr
+
+
+def test_it_takes_all_devices_or_none(sim):
+    machine = sim(THREE)
+    holder = hold(machine, "--devices", "0:1")
+    done = machine.migrun("each", "echo", "ran", status=3)
+    assert done.stdout == ""
+    assert "0:1 is leased by" in done.stderr
+    assert f"pid {holder.pid}" in done.stderr
+    assert len(each(machine, "--exclude", "0:1", "echo", "ran")) == 2
+
+
+def test_lines_stay_whole_and_are_labelled(sim):
+    script = """
+import os, sys
+letter = b"abcdef"[int(sys.argv[1]) :][:1]
+for _ in range(20):
+    for _ in range(10):
+        os.write(1, letter * 1000)
+    os.write(1, b"\\n")
+os.write(2, b"no newline")
+"""
+    done = sim(THREE).migrun("each", "--per-device", 2, sys.executable, "-c", script, "{slot}")
+    labels = [f"[0:{device}/{slot}]" for device in range(3) for slot in range(2)]
+    expected = [f"{label} {letter * 10000}" for label, letter in zip(labels, "abcdef", strict=True)]
+    assert sorted(done.stdout.splitlines()) == sorted(expected * 20)
+    assert sorted(done.stderr.splitlines())[:6] == [f"{label} no newline" for label in labels]
+
+
+def test_an_endless_line_is_passed_on_in_parts(sim):
+    output = sim(ONE).migrun("each", "head", "-c", 9 * MIB, "/dev/zero").stdout
+    assert output.count("\0") == 9 * MIB
+    assert output.count("[0:0] ") == output.count("\n") == 3
+
+
+def test_a_reader_that_leaves_stops_the_workers(sim):
+    launcher = sim(THREE).start([MIGRUN, "each", "yes"])
+    launcher.stdout.readline()
+    launcher.stdout.close()
+    assert launcher.wait(60) == 141
+
+
+def test_a_reader_that_stalls_does_not_keep_it_from_stopping(sim):
+    launcher = sim(ONE).start([MIGRUN, "each", "yes"])
+    launcher.stdout.readline()
+    launcher.terminate()
+    assert launcher.wait(60) == 143
+
+
+def test_output_that_cannot_be_written_is_a_failure(sim):
+    with open("/dev/full", "w") as full:
+        assert "No space" in sim(ONE).migrun("each", "echo", "x", stdout=full, status=1).stderr
+
+
+def test_logs_are_files_that_grow_over_restarts(sim, tmp_path):
+    flags = ["--log", "logs/{slot}.log", "--restart", "on-failure", "--restart-delay", 0]
+    script = (
+        "[ -f /dev/stdout ] && echo out; echo err >&2; mkdir ran.{slot} 2>/dev/null && exit 1; :"
+    )
+    assert each(sim(THREE), *flags, "--shell", script) == []
+    assert [lines(tmp_path / f"logs/{slot}.log") for slot in range(3)] == [["out", "err"] * 2] * 3
+
+
+def test_one_failure_gives_1_and_leaves_the_others_running(sim, tmp_path):
+    script = "[ {slot} = 1 ] && exit 7; until [ -e go ]; do sleep 0.01; done; echo done"
+    machine = sim(THREE)
+    launcher = machine.start([MIGRUN, "each", "--shell", script])
+    assert any("0:1 exited with status 7" in line for line in iter(launcher.stderr.readline, ""))
+    assert wait_until(lambda: try_run(machine)) == "0:1"
+    (tmp_path / "go").touch()
+    assert sorted(launcher.stdout) == ["[0:0] done\n", "[0:2] done\n"]
+    assert launcher.wait(60) == 1
+
+
+def test_fail_fast_stops_the_others(sim, tmp_path):
+    script = (
+        "[ {slot} = 1 ] && until [ -s pid ]; do :; done && exit 7; echo $$ >pid; exec sleep 600"
+    )
+    sim("2xh100").migrun("each", "--fail-fast", "--shell", script, status=1)
+    assert not is_alive(int(lines(tmp_path / "pid")[0]))
+
+
+@pytest.mark.parametrize(
+    ("mode", "command", "starts", "status"),
+    [
+        ("no", "false", 1, 1),
+        ("on-failure", "true", 1, 0),
+        ("on-failure", "false", 4, 1),
+        ("always", "true", 4, 1),
+    ],
+)
+def test_restarts_end_with_a_crash_loop(sim, mode, command, starts, status):
+    flags = ["--restart", mode, "--restart-delay", "1ms", "--max-restarts", 3]
+    done = sim(ONE).migrun("each", *flags, "--shell", f"echo up; {command}", status=status)
+    assert done.stdout.count("up") == starts
+    assert ("giving up" in done.stderr) == (starts > 1)
+
+
+def test_the_slot_stays_leased_between_restarts(sim):
+    machine = sim(ONE)
+    launcher = machine.start([MIGRUN, "each", "--restart=always", "--restart-delay=10m", "false"])
+    assert any("restarting" in line for line in iter(launcher.stderr.readline, ""))
+    assert try_run(machine) is None
+    launcher.terminate()
+    assert launcher.wait(60) == 143
+
+
+REPLICA = """
+import os, socket, sys
+server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while True:
+    with server.accept()[0] as client:
+        client.sendall(f"{os.getpid()} {os.environ['MIGRUN_UUID']} {os.environ['CACHE']}".encode())
+"""
+
+
+def ask(port):
+    try:
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            return connection.recv(200).decode().split()
+    except ConnectionError:
+        return None
+
+
+def test_replicas_keep_their_port_device_and_cache_over_a_restart(sim, port):
+    machine = sim("a100-40gb=1g.5gb:6")
+    flags = ["--port", port, "--port-block", 2, "--env", "CACHE=cache/{slot}", "--restart=always"]
+    machine.start([MIGRUN, "each", *flags, sys.executable, "-c", REPLICA, "{port+1}"])
+    answers = [wait_until(lambda slot=slot: ask(port + 2 * slot + 1)) for slot in range(6)]
+    assert [answer[1:] for answer in answers] == [
+        [device["uuid"], f"cache/{slot}"] for slot, device in enumerate(machine.devices())
+    ]
+    os.kill(int(answers[2][0]), signal.SIGKILL)
+    again = wait_until(lambda: (answer := ask(port + 5)) and answer != answers[2] and answer)
+    assert again[1:] == answers[2][1:]
+
+
+def test_a_port_in_use_is_found_before_anything_starts(sim, port):
+    with socket.create_server(("127.0.0.1", port + 14)):
+        done = sim(THREE).migrun("each", "--port", port, "echo", "ran", status=2)
+    assert done.stdout == ""
+    assert f"port {port + 14}, in the block of slot 1" in done.stderr
+
+
+def test_stagger_starts_workers_one_after_another(sim, tmp_path):
+    machine = sim(THREE)
+    launcher = machine.start([MIGRUN, "each", "--stagger", "10m", "--shell", "echo {slot} >>slow"])
+    wait_for_lines(tmp_path / "slow", 1)
+    assert each(sim(THREE), "--stagger", "20ms", "echo", "{slot}") == ["0", "1", "2"]
+    launcher.terminate()
+    assert launcher.wait(60) == 143
+    assert lines(tmp_path / "slow") == ["0"]
