@@ -1,6 +1,7 @@
 #include "lib/lease_take.h"
 
 #include "common/error.h"
+#include "common/slurm/job.h"
 #include "common/units.h"
 #include "lib/lease.h"
 
@@ -14,18 +15,12 @@
 /* How much older than its request a taker's snapshot is assumed to be, at most. */
 #define SNAPSHOT_AGE_SECONDS 60
 
-static uint64_t number_variable(const char *name)
-{
-    const char *text = getenv(name);
-    uint64_t number;
-    return text && parse_number(text, UINT32_MAX, &number) ? number : 0;
-}
-
 static uint64_t sharing_job(void)
 {
-    bool shares = number_variable("SLURM_SHARDS_ON_NODE") > 0 ||
-                  getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") != NULL;
-    return shares ? number_variable("SLURM_JOB_ID") : 0;
+    struct slurm_job job;
+    uint64_t id;
+    bool shares = slurm_job_read(&job, NULL) == MIGRUN_OK && job.id && job.shares;
+    return shares && parse_number(job.id, UINT32_MAX, &id) ? id : 0;
 }
 
 static void read_own_command(char command[LEASE_LINE_SIZE])

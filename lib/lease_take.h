@@ -7,7 +7,7 @@
  */
 #define LEASE_BEAT_SECONDS 1
 /* With fewer waiters than this ahead, a waiter is at the front. */
-#define LEASE_FRONT 32
+#define LEASE_FRONT 16
 
 /* Who asks. */
 struct lease_taker {

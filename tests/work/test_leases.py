@@ -196,7 +196,8 @@ def test_jobs_that_slurm_put_on_one_device_do_not_block_each_other(sim):
     uuid = machine.devices()[0]["uuid"]
 
     def job(number):
-        return {"SLURM_JOB_ID": number, "SLURM_SHARDS_ON_NODE": 1, "CUDA_VISIBLE_DEVICES": uuid}
+        shard = {"SLURM_SHARDS_ON_NODE": 1, "SLURM_GPUS_ON_NODE": 1, "SLURM_JOB_GPUS": 0}
+        return {"SLURM_JOB_ID": number, "CUDA_VISIBLE_DEVICES": uuid, **shard}
 
     first = hold(machine, env=job(7))
     assert try_run(machine, env=job(8)) == "0"
