@@ -61,6 +61,12 @@ static bool has_sibling_in(const migrun_selection *selection, const migrun_devic
     return false;
 }
 
+static void add_device(struct buf *list, const migrun_device *device)
+{
+    buf_join(list, ", ", migrun_device_kind(device) == MIGRUN_KIND_GPU ? "GPU " : "");
+    buf_puts(list, migrun_device_id(device));
+}
+
 /* The devices of `these` that `those` lacks. Those with a sibling there may be listed apart. */
 static void list_lacking(const migrun_selection *these, const migrun_selection *those,
                          struct buf *lacking, struct buf *siblings)
@@ -69,8 +75,7 @@ static void list_lacking(const migrun_selection *these, const migrun_selection *
 
     for (size_t i = 0; (device = migrun_selection_device(these, i)); i++)
         if (!migrun_selection_contains(those, device))
-            buf_join(siblings && has_sibling_in(those, device) ? siblings : lacking, ", ",
-                     migrun_device_id(device));
+            add_device(siblings && has_sibling_in(those, device) ? siblings : lacking, device);
 }
 
 static void note_one_slice(json_t *report, const migrun_selection *grant)

@@ -47,20 +47,10 @@ static migrun_level level_for_doctor(const migrun_finding *finding)
     return broken && level == MIGRUN_LEVEL_WARNING ? MIGRUN_LEVEL_ERROR : level;
 }
 
-static const char *fix_for_doctor(const migrun_finding *finding)
+static void adopt(json_t *report, const migrun_finding *finding, const char *fix)
 {
-    if (equal(migrun_finding_code(finding), "cuda-unverified"))
-        return "'migrun doctor --smoke' asks CUDA itself";
-    return migrun_finding_fix(finding);
-}
-
-static void adopt_findings(json_t *report, const migrun_selection *selection)
-{
-    const migrun_finding *finding;
-
-    for (size_t i = 0; (finding = migrun_selection_finding(selection, i)); i++)
-        report_finding(report, migrun_finding_code(finding), level_for_doctor(finding),
-                       fix_for_doctor(finding), "%s", migrun_finding_message(finding));
+    report_finding(report, migrun_finding_code(finding), level_for_doctor(finding), fix, "%s",
+                   migrun_finding_message(finding));
 }
 
 static json_t *devices_json(const migrun_selection *selection)
@@ -125,7 +115,9 @@ static migrun_status examine_grant(struct visit *visit, migrun_error *error)
     migrun_status status = migrun_grant(devices->snapshot, &devices->grant, error);
     if (status)
         return status;
-    adopt_findings(report, devices->grant);
+    const migrun_finding *finding;
+    for (size_t i = 0; (finding = migrun_selection_finding(devices->grant, i)); i++)
+        adopt(report, finding, migrun_finding_fix(finding));
     json_object_set_new(report, "grant", devices_json(devices->grant));
 
     /* An empty grant has been explained. */
@@ -177,6 +169,40 @@ static migrun_selection *ask_cuda(struct visit *visit, const migrun_selection *p
     return view;
 }
 
+static bool is_guess(const migrun_finding *finding)
+{
+    return equal(migrun_finding_code(finding), "cuda-unverified");
+}
+
+/* A guess must not raise the alarm that a process sees nothing, or what is not its own. */
+static bool needs_confirming(const migrun_selection *predicted, const migrun_selection *grant)
+{
+    const migrun_finding *finding;
+    const migrun_device *device;
+    bool guessed = false;
+    bool alarming = !migrun_selection_device_count(predicted);
+
+    for (size_t i = 0; (finding = migrun_selection_finding(predicted, i)); i++)
+        guessed |= is_guess(finding);
+    for (size_t i = 0; (device = migrun_selection_device(predicted, i)); i++)
+        alarming |= !migrun_selection_contains(grant, device);
+    return guessed && alarming && migrun_selection_device_count(grant);
+}
+
+/* The answer of a simulated CUDA rests on the same guesses, so it settles none of them. */
+static void adopt_doubts(struct visit *visit, const migrun_selection *predicted, bool asked)
+{
+    bool settled = asked && !migrun_snapshot_simulated(visit->devices.snapshot);
+    const migrun_finding *finding;
+
+    for (size_t i = 0; (finding = migrun_selection_finding(predicted, i)); i++) {
+        if (!is_guess(finding))
+            adopt(visit->report, finding, migrun_finding_fix(finding));
+        else if (!settled)
+            adopt(visit->report, finding, "on the real machine, 'migrun doctor --smoke' asks CUDA");
+    }
+}
+
 static migrun_status examine_view(struct visit *visit, migrun_error *error)
 {
     migrun_selection *predicted;
@@ -185,12 +211,13 @@ static migrun_status examine_view(struct visit *visit, migrun_error *error)
 
     if (status)
         return status;
-    migrun_selection *asked = visit->settings->smoke ? ask_cuda(visit, predicted) : NULL;
+    bool ask = visit->settings->smoke || needs_confirming(predicted, visit->devices.grant);
+    migrun_selection *asked = ask ? ask_cuda(visit, predicted) : NULL;
     const migrun_selection *view = asked ? asked : predicted;
     char *reason = explain_view(view, visit->mask);
 
     set_view(visit->report, view, asked ? "cuda" : "rules", reason);
-    adopt_findings(visit->report, view);
+    adopt_doubts(visit, predicted, asked);
     check_view(visit->report, visit->devices.grant, view);
     check_communication(visit->report, visit->devices.grant);
     free(reason);

@@ -3,6 +3,7 @@
 
 #include "cli/alloc.h"
 #include "cli/paste/reader.h"
+#include "common/text.h"
 
 #include <stdlib.h>
 
@@ -42,10 +43,16 @@ static char *unwrap(char *line)
 
         if (blank && end > line && end[-1] != ' ')
             *end++ = ' ';
+        c += blank + invisible;
         if (blank || invisible)
-            c += blank + invisible;
-        else
+            continue;
+
+        /* A whole character at a time, since a byte inside one may look like a Latin-1 blank. */
+        uint32_t code_point;
+        size_t length = (unsigned char)*c < 0x80 ? 1 : text_character(c, &code_point);
+        do
             *end++ = *c++;
+        while (length-- > 1);
     }
     while (end > line && (end[-1] == ' ' || end[-1] == '`'))
         end--;

@@ -4,6 +4,7 @@
 #include "common/profile_name.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #define FORMAT_MARK "\"" SNAPSHOT_FORMAT "\""
@@ -27,9 +28,11 @@ static migrun_status read_number(struct reader *reader, const json_t *value, con
 {
     if (!value || json_is_null(value))
         return MIGRUN_OK;
-    if (!json_is_integer(value) || (uint64_t)json_integer_value(value) > most)
+    /* Some tools write 1 as 1.0. A double holds every number up to `most` exactly. */
+    double number = json_is_number(value) ? json_number_value(value) : -1;
+    if (number < 0 || number > (double)most || number != floor(number))
         return wrong(reader, key, "must be a whole number from 0 to %" PRIu64, most);
-    *fact = number_fact((uint64_t)json_integer_value(value), 0);
+    *fact = number_fact((uint64_t)number, 0);
     return MIGRUN_OK;
 }
 

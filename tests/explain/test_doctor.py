@@ -225,12 +225,16 @@ def test_slices_of_one_instance_hide_each_other(sim):
     assert report.problems() == {"one-slice-per-instance": "warning"}
 
 
-def test_a_guess_is_marked_and_smoke_corrects_it(sim):
-    machine = sim("v100 h100")
-    text = machine.migrun("doctor", env={"CUDA_VISIBLE_DEVICES": "0"}).stdout
-    assert "will probably see" in text
+def test_a_guess_is_marked(sim):
+    text = sim("v100 h100").migrun("doctor").stdout
+    assert "will probably see 2 devices" in text
     assert "migrun doctor --smoke" in text
-    assert doctor(machine, "--smoke", mask="0")["cuda"]["ids"] == ["1"]
+
+
+def test_a_wrong_guess_raises_no_alarm(sim):
+    report = doctor(sim("v100 h100"), mask="0")
+    assert report.held() == report["cuda"]["ids"] == ["1"]
+    assert report.problems() == {}
 
 
 def test_a_mixed_mask_shows_cuda_less_than_the_job_holds(sim):

@@ -253,6 +253,11 @@ def test_text_without_a_gpu_says_what_to_give(replay, paste):
     assert "`nvidia-smi -L`" in replay(paste, status=2).stderr
 
 
+def test_a_process_with_a_foreign_name_does_not_spoil_the_xml(replay):
+    paste = XML.replace("<processes>None", "<processes>voilà")
+    assert summary(replay(paste).json) == NODE
+
+
 def test_xml_entities_are_not_expanded(replay):
     doctype = '<!DOCTYPE nvidia_smi_log [<!ENTITY name "NVIDIA H200">]>'
     paste = re.sub("<!DOCTYPE.*", doctype, XML).replace("NVIDIA H200</", "&name;</")
