@@ -175,7 +175,8 @@ static void compare_profiles(struct comparison *comparison, const struct gpu_fac
         const struct model_profile *same = other->profiles;
         struct fact name = text_fact(profile->name, 0);
 
-        while (same < other->profiles + other->profile_count && !equal(same->name, profile->name))
+        while (same < other->profiles + other->profile_count &&
+               !(same->nvml_enum == profile->nvml_enum && equal(same->name, profile->name)))
             same++;
         turn_to(comparison, "profile", "%s", profile->name);
         if (same == other->profiles + other->profile_count) {

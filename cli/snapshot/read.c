@@ -151,6 +151,9 @@ static migrun_status read_layout(struct reader *reader, const json_t *object, si
 
         snprintf(reader->place, sizeof(reader->place), "gpus[%zu].profiles[%zu].", index, i);
         status = read_profile(reader, profile, &gpu->profiles[gpu->profile_count++]);
+        for (size_t j = 0; !status && j < i; j++)
+            if (gpu->profiles[j].nvml_enum == gpu->profiles[i].nvml_enum)
+                status = wrong(reader, "enum", "is also that of another profile");
         gpu->profiles_from_model &= equal(string_of(profile, "source"), "model");
     }
     gpu->instances_listed = json_is_true(json_object_get(object, "instances_listed"));

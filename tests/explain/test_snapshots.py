@@ -1,6 +1,7 @@
 """snapshot, its replay, and diff."""
 
 import json
+import re
 
 import pytest
 from harness import MIB, MIGRUN, ROOT, cap_memory
@@ -95,6 +96,11 @@ def test_a_replay_has_the_topology_of_its_snapshot(host):
         ("0-1", 0, "mlx5_0"),
         ("2-3", 1, "mlx5_0"),
     ]
+
+
+def test_slurm_gets_the_cores_of_a_replayed_node(host):
+    gres = host.migrun("sim", SAMPLE, "--", MIGRUN, "slurm", "gres", "--cores").stdout
+    assert re.findall(r"Cores=(\S+)", gres) == ["0-1"] * 3 + ["2-3"]
 
 
 def test_an_unreadable_topology_is_left_out(host):
