@@ -115,12 +115,15 @@ static bool is_ellipsis(const char *line)
            !line[strspn(line, ".[]()<>| \xe2\x80\xa6")];
 }
 
+static bool is_in_output(const struct paste *paste)
+{
+    return paste->list.open || paste->table.section || paste->query.open;
+}
+
 /* Lines that hold no facts, but show that the rest is not the whole story. */
 static void note_gaps(struct paste *paste, const char *line)
 {
-    bool reading = paste->list.open || paste->table.section || paste->query.open;
-
-    if (reading && is_ellipsis(line))
+    if (is_in_output(paste) && is_ellipsis(line))
         facts_warn(paste->facts, paste->line,
                    "something was left out here, so devices may be missing");
     if (strstr(line, "Unable to determine the device handle for"))
@@ -135,6 +138,9 @@ static void note_gaps(struct paste *paste, const char *line)
 
 static migrun_status read_line(struct paste *paste, char *line, char **text)
 {
+    /* Every output starts with one of these, so most of a long log is passed over at once. */
+    if (!is_in_output(paste) && !strpbrk(line, ":|+<"))
+        return MIGRUN_OK;
     note_gaps(paste, line);
     if (is_ellipsis(line))
         return MIGRUN_OK;

@@ -29,13 +29,14 @@ static const struct {
     {SIM_FACT_PLACEMENT, "placements"},
 };
 
+/* NULL unless the slices' names tell. */
 static const char *likely_driver(const struct facts *facts)
 {
     for (size_t i = 0; i < facts->gpu_count; i++)
         for (size_t j = 0; j < MAX_SLICES; j++)
             if (starts_with(facts->gpus[i]->slices[j].fact[SLICE_UUID].text, "MIG-GPU-"))
                 return LEGACY_DRIVER;
-    return SIM_DEFAULT_DRIVER;
+    return NULL;
 }
 
 static void set_address(struct sim_gpu *gpu, const struct fact *fact)
@@ -237,7 +238,8 @@ static void write_origin(const struct facts *facts, struct sim_machine *machine)
             of_slices |= machine->gpus[i].slices[j].device.assumed;
     }
     if (machine->assumed & SIM_FACT_DRIVER)
-        buf_printf(&assumed, "driver %s", machine->driver);
+        buf_printf(&assumed, "driver %s%s", machine->unknown & SIM_FACT_DRIVER ? "like " : "",
+                   machine->driver);
     add_labels(&assumed, "GPUs' ", of_gpus);
     add_labels(&assumed, "slices' ", of_slices);
 
@@ -281,10 +283,13 @@ migrun_status machine_from_facts(struct facts *facts, const char *driver,
     const char *stated = facts->driver.known ? facts->driver.text : NULL;
     migrun_status status = MIGRUN_OK;
 
-    sim_machine_init(machine, driver ? driver : stated ? stated : likely_driver(facts));
-    if (!driver && !stated && facts->exact)
+    if (!driver)
+        driver = stated || facts->exact ? stated : likely_driver(facts);
+    /* What CUDA sees depends on the version, so doctor must know that it is only a stand-in. */
+    sim_machine_init(machine, driver);
+    if (!driver)
         machine->unknown |= SIM_FACT_DRIVER;
-    else if (!stated || !equal(stated, machine->driver))
+    if (!stated || !equal(stated, machine->driver))
         machine->assumed |= SIM_FACT_DRIVER;
     for (size_t i = 0; !status && i < facts->gpu_count; i++)
         status = add_card(facts, facts->gpus[i], machine, error);

@@ -125,7 +125,9 @@ def test_a_list_whose_lines_were_joined(replay):
 def test_what_a_list_does_not_say_is_unknown_or_assumed(replay):
     done = replay(LIST)
     assert [(g["pci"], g["minor"]) for g in done.json["gpus"]] == [(None, None)] * 2
-    assumed = re.search(r"assumed: driver 580[^;]*; GPUs' (.*); slices' (.*)\)", done.stderr)
+    assert done.json["driver"] is None
+    assert "will probably see" in replay(LIST, "doctor").stdout
+    assumed = re.search(r"assumed: driver like 580[^;]*; GPUs' (.*); slices' (.*)\)", done.stderr)
     assert "MIG mode" in assumed[1]
     assert assumed[2] == "memory, SMs, instance ids"
 

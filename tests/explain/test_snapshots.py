@@ -100,7 +100,7 @@ def test_a_replay_has_the_topology_of_its_snapshot(host):
 
 def test_slurm_gets_the_cores_of_a_replayed_node(host):
     gres = host.migrun("sim", SAMPLE, "--", MIGRUN, "slurm", "gres", "--cores").stdout
-    assert re.findall(r"Cores=(\S+)", gres) == ["0-1"] * 3 + ["2-3"]
+    assert re.findall(r"Cores=(\S+)", gres) == ["2-3"] + ["0-1"] * 3  # in order of minor number
 
 
 def test_an_unreadable_topology_is_left_out(host):
