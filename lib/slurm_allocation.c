@@ -16,6 +16,7 @@
 static const unsigned releases[] = {SLURM_DETECTS_MIG, SLURM_NAMES_FROM_DRIVER, SLURM_NEWEST};
 
 struct facts {
+    const migrun_snapshot *snapshot;
     struct slurm_machine machine;
     struct slurm_config config;
     struct slurm_numbering tables[ARRAY_SIZE(releases)];
@@ -82,8 +83,10 @@ static migrun_status read_configuration(struct facts *facts, struct slurm_eviden
 static migrun_status prove(const struct slurm_job *job, struct facts *facts,
                            struct slurm_allocation *allocation, migrun_error *error)
 {
-    struct slurm_evidence evidence = {
-        .job = job, .machine = &facts->machine, .mask = getenv("CUDA_VISIBLE_DEVICES")};
+    struct slurm_evidence evidence = {.snapshot = facts->snapshot,
+                                      .job = job,
+                                      .machine = &facts->machine,
+                                      .mask = getenv("CUDA_VISIBLE_DEVICES")};
     const char *version = getenv(SLURM_VERSION_VARIABLE);
     if (version && *version && !slurm_version_parse(version, &evidence.version))
         return fail(error, MIGRUN_ERR_NO_DEVICE,
@@ -124,7 +127,7 @@ migrun_status slurm_allocation_read(const migrun_snapshot *snapshot,
     if (status || !job.held)
         return status;
 
-    struct facts facts = {0};
+    struct facts facts = {.snapshot = snapshot};
     status = slurm_machine_describe(snapshot, &facts.machine, error);
     if (!status)
         status = prove(&job, &facts, allocation, error);

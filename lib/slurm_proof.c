@@ -1,8 +1,8 @@
 #include "lib/slurm_proof.h"
 
-#include "common/cuda_mask.h"
 #include "common/error.h"
 #include "common/slurm/version.h"
+#include "lib/spelling.h"
 
 #define unproved(why, ...) (error_set(why, MIGRUN_ERR_NO_DEVICE, __VA_ARGS__), false)
 
@@ -25,30 +25,15 @@ static bool is_uuid(const struct mask_entry *entry)
     return entry->kind == MASK_UUID || entry->kind == MASK_LEGACY_MIG;
 }
 
-static bool entry_names(const struct mask_entry *entry, const migrun_device *device)
-{
-    if (entry->kind == MASK_UUID)
-        return mask_entry_matches(entry, migrun_device_uuid(device));
-    const char *card = migrun_gpu_uuid(migrun_device_gpu(device));
-    uint64_t gi, ci;
-    return entry->kind == MASK_LEGACY_MIG && card && mask_entry_matches(entry, card) &&
-           migrun_device_gi(device, &gi) && gi == entry->gi && migrun_device_ci(device, &ci) &&
-           ci == entry->ci;
-}
-
 /* The one device that a mask's entry names by UUID, or NULL. */
-static const migrun_device *named_device(const struct slurm_machine *machine,
+static const migrun_device *named_device(const struct slurm_evidence *evidence,
                                          const struct mask_entry *entry)
 {
-    const migrun_device *found = NULL;
-    for (size_t i = 0; i < machine->count; i++) {
-        if (!entry_names(entry, machine->devices[i].device))
-            continue;
-        if (found)
-            return NULL;
-        found = machine->devices[i].device;
-    }
-    return found;
+    struct target target;
+    if (!is_uuid(entry) || target_by_uuid(evidence->snapshot, entry, &target, NULL) != 1)
+        return NULL;
+    bool is_parent = !target.slice && migrun_gpu_mig(target.gpu) == MIGRUN_MIG_ENABLED;
+    return is_parent ? NULL : target_device(target, 0);
 }
 
 struct mask_summary {
@@ -67,7 +52,7 @@ static struct mask_summary summarise(const struct slurm_evidence *evidence,
         summary.uuids += is_uuid(&entry);
         summary.uuids_outside +=
             is_uuid(&entry) && !contains(allocation->devices, allocation->device_count,
-                                         named_device(evidence->machine, &entry));
+                                         named_device(evidence, &entry));
         if (entry.kind == MASK_NUMBER && entry.number > summary.highest_number)
             summary.highest_number = entry.number;
     }
@@ -86,7 +71,7 @@ static void number_by_place(const struct slurm_evidence *evidence,
     const char *cursor = evidence->mask;
     bool is_whole = summarise(evidence, allocation).entries == count;
     for (size_t i = 0; is_whole && i < count && mask_next(&cursor, &entry); i++) {
-        const migrun_device *device = named_device(evidence->machine, &entry);
+        const migrun_device *device = named_device(evidence, &entry);
         if (contains(allocation->devices, count, device) && !contains(places, i, device))
             places[i] = device;
     }
@@ -149,10 +134,13 @@ static bool by_uuids(const struct slurm_evidence *evidence, struct slurm_allocat
 
     struct mask_entry entry;
     for (const char *cursor = evidence->mask; mask_next(&cursor, &entry);) {
-        const migrun_device *device = named_device(evidence->machine, &entry);
+        const migrun_device *device = named_device(evidence, &entry);
         if (device)
             add_device(allocation, device);
     }
+    if (!allocation->device_count)
+        return unproved(why, "CUDA_VISIBLE_DEVICES is '%.200s', and no such device is here",
+                        evidence->mask);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "lib/slurm_allocation.h"
 
 struct slurm_evidence {
+    const migrun_snapshot *snapshot;
     const struct slurm_job *job;
     const struct slurm_machine *machine;
     const struct slurm_config *config; /* NULL where it cannot be read */

@@ -140,7 +140,7 @@ static void audit_ambiguity(struct audit *audit, const char *type)
 {
     const struct slurm_device *first = NULL, *other = NULL;
     struct profile_name said, actual;
-    bool spells_profile = profile_name_parse_any(type, &said);
+    bool spells_profile = profile_name_parse_any(type, &said) && said.gb;
     for (size_t i = 0; !other && i < audit->table->count; i++) {
         const struct slurm_position *p = &audit->table->positions[i];
         if (!p->device || !slurm_same(p->type, type) || slurm_type_contradicts(type, p->device))

@@ -130,7 +130,8 @@ void slurm_detected_type(const struct slurm_device *device, unsigned version,
 bool slurm_type_contradicts(const char *type, const struct slurm_device *device)
 {
     struct profile_name said, actual;
-    if (!type || !profile_name_parse_any(type, &said))
+    /* A bare shape is no claim: "v100_32g" and "mig_5g" give memory. */
+    if (!type || !profile_name_parse_any(type, &said) || !said.gb)
         return false;
     if (!device->profile)
         return true;

@@ -33,7 +33,6 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 ReturnToService=2
-GresTypes=gpu
 NodeName=DEFAULT Sockets=1 CoresPerSocket=16
 """
 
@@ -51,7 +50,16 @@ def own_device_cgroup():
 class Cluster(Host):
     """Runs commands where a cluster can be reached. `nodes` maps a name to its Gres= value."""
 
-    def __init__(self, machine, folder, gres_conf, nodes, constrain=False, prolog=False, extra=""):
+    def __init__(
+        self,
+        machine,
+        folder,
+        gres_conf,
+        nodes,
+        constrain=False,
+        prolog=False,
+        extra="GresTypes=gpu",
+    ):
         env = {**machine.env, "SLURM_CONF": str(folder / "slurm.conf")}
         env["PATH"] += ":/usr/sbin"
         super().__init__(machine.folder, env)
@@ -75,7 +83,7 @@ class Cluster(Host):
             (folder / "cgroup.conf").write_text(
                 f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={folder}/cgroup\nConstrainDevices=yes\n"
             )
-        (folder / "slurm.conf").write_text(conf + extra)
+        (folder / "slurm.conf").write_text(f"{conf}{extra}\n")
         (folder / "gres.conf").write_text(gres_conf)
 
     def boot(self):

@@ -1,0 +1,45 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD
+from slurm_cluster import Cluster, own_device_cgroup
+
+
+@pytest.fixture
+def slurm(sim):
+    """slurm(machine, ...) starts real daemons: by default one node, as `slurm gres` advises."""
+    if os.geteuid() != 0 or not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("a test cluster needs root, and Slurm's daemons installed")
+    folder = Path(tempfile.mkdtemp(prefix="migrun-test-"))  # short enough for socket names
+    folder.chmod(0o755)
+    clusters = []
+
+    def start(machine, nodes=None, gres_conf=None, **options):
+        if options.get("constrain") and not own_device_cgroup():
+            pytest.skip("ConstrainDevices is tested with the version 1 devices controller")
+        nodes = nodes or {"n1": machine.json("slurm", "gres")["gres"]}
+        gres_conf = gres_conf or machine.migrun("slurm", "gres").stdout
+        clusters.append(Cluster(machine, folder, gres_conf, nodes, **options))
+        clusters[-1].boot()
+        return clusters[-1]
+
+    yield start
+    for cluster in clusters:
+        cluster.close()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def nvml_plugin():
+    """Lines for slurm.conf that let slurmd load Slurm's own NVML plugin."""
+    folder = BUILD / "slurm-nvml-plugin"
+    fetch = [Path(__file__).with_name("fetch-nvml-plugin"), folder]
+    fetched = subprocess.run(fetch, capture_output=True, text=True)
+    if fetched.returncode:
+        pytest.skip(f"Debian's slurm-wlm-nvml-plugin is out of reach: {fetched.stderr}")
+    standard = next(Path("/usr/lib").glob("*/slurm-wlm"))
+    return f"GresTypes=gpu\nPluginDir={standard}:{folder}"

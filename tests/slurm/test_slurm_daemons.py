@@ -1,0 +1,242 @@
+"""Against real slurmctld, slurmd and munged, on the simulator."""
+
+import json
+import re
+
+import pytest
+from harness import wait_until
+from slurm_files import BALANCED, check, findings, positions
+
+NODE = f"2xa100-80gb={BALANCED}"
+SHOW_MASK = ["sh", "-c", 'echo "$SLURM_PROCID $CUDA_VISIBLE_DEVICES"']
+SHOW_GRANT = ["sh", "-c", 'echo "$SLURM_PROCID $(migrun list --uuids | paste -sd,)"']
+CONSTRAINED_OR_NOT = pytest.mark.parametrize("constrain", [False, True], ids=["open", "cgroup"])
+
+
+def by_task(cluster, *words):
+    """Each task's set of UUIDs."""
+    lines = sorted(cluster.run(["srun", *words]).stdout.splitlines())
+    return [set(filter(None, line.partition(" ")[2].split(","))) for line in lines]
+
+
+def table(cluster):
+    """What `slurmd -G` says, and the type and last file of each of its positions."""
+    log = cluster.run(["slurmd", "-G", "-N", "n1"]).stderr
+    return log, re.findall(r"Gres Name=gpu Type=(\S+) Count=1 .*File=\S*?([^/ ]+) ", log)
+
+
+def predicted_table(machine, cluster, status=0):
+    report = check(
+        machine, f"--slurm-conf={cluster.etc}/slurm.conf", version="22.05.8", status=status
+    )
+    files = {d["uuid"]: d["files"][-1] for d in machine.json("slurm", "gres")["devices"]}
+    placed = sorted((d["position"], d) for d in report["devices"] if d["position"] is not None)
+    return report, [(d["type"], files[d["uuid"]].rpartition("/")[2]) for _, d in placed]
+
+
+def test_slurmd_takes_every_line_in_order(sim, slurm):
+    machine = sim(
+        f"h100={BALANCED} 2xh100 h100=1g.10gb+me,1c.3g.40gb,2c.3g.40gb", "--minors=3,1,0,2"
+    )
+    cluster = slurm(machine, gres_conf=machine.migrun("slurm", "gres", "--links").stdout)
+    log, found = table(cluster)
+    rows = machine.json("slurm", "gres")["devices"]
+    assert found == [(row["type"], row["files"][-1].rpartition("/")[2]) for row in rows]
+    assert not re.search("error|fatal|discard|ignor", log, re.IGNORECASE)
+    assert cluster.states() == ["idle"] and "Links" not in cluster.logs()
+    assert by_task(cluster, "--gres=gpu:1g.10gb+me:1", *SHOW_GRANT) == [{rows[-1]["uuid"]}]
+
+
+@CONSTRAINED_OR_NOT
+@pytest.mark.parametrize("prolog", [True, False], ids=["prolog", "grant"])
+def test_each_task_gets_its_own_slices(sim, slurm, constrain, prolog):
+    machine = sim(NODE)
+    cluster = slurm(machine, constrain=constrain, prolog=prolog)
+    uuids, show = positions(machine), SHOW_MASK if prolog else SHOW_GRANT
+
+    assert by_task(cluster, "--gres=gpu:3g.40gb:1", *show) == [{uuids[0]}]
+    assert by_task(cluster, "--gres=gpu:2g.20gb:2", *show) == [{uuids[2], uuids[3]}]
+    tasks = by_task(cluster, "-n3", "--gpus-per-task=1g.10gb:1", *show)
+    assert tasks == [{uuid} for uuid in uuids[4:7]]
+    tasks = by_task(cluster, "-n2", "--gpus-per-task=1g.10gb:2", *show)
+    assert tasks == [set(uuids[4:6]), set(uuids[6:8])]
+    assert by_task(cluster, *show) == [set()]
+
+
+@CONSTRAINED_OR_NOT
+def test_jobs_at_once_never_share_a_slice(sim, slurm, constrain, tmp_path):
+    machine = sim(NODE)
+    cluster = slurm(machine, constrain=constrain)
+    worker = "sh -c 'touch \"held-$SLURM_JOB_ID-$CUDA_VISIBLE_DEVICES\"'"
+    script = f"migrun each -- {worker}; until [ -e done ]; do sleep 0.05; done"
+    jobs = [cluster.sbatch(script, f"--gres=gpu:{count}") for count in (3, 1, 4)]
+    wait_until(lambda: len(list(tmp_path.glob("held-*"))) == 8, "every worker")
+    held = [path.name.split("-", 2)[1:] for path in tmp_path.glob("held-*")]
+    assert sorted(uuid for _, uuid in held) == sorted(positions(machine))
+    assert [[job for job, _ in held].count(job) for job in jobs] == [3, 1, 4]
+
+
+def test_the_order_is_that_of_gres_and_not_of_the_lines(sim, slurm):
+    machine = sim(NODE)
+    lines = machine.migrun("slurm", "gres").stdout.splitlines()[::-1]
+    lines[0] = f"NodeName=n1 {lines[0]}"
+    nodes = {"n1": "gpu:2g.20gb:2,gpu:1g.10gb:4,gpu:3g.40gb:2"}
+    cluster = slurm(machine, nodes, "\n".join(lines) + "\n")
+    assert predicted_table(machine, cluster)[1] == table(cluster)[1]
+    assert by_task(cluster, "--gres=gpu:1g.10gb:1", *SHOW_GRANT) == [{positions(machine)[6]}]
+
+
+@CONSTRAINED_OR_NOT
+def test_a_script_that_exports_0(sim, slurm, constrain):
+    machine = sim(NODE)
+    cluster = slurm(machine, constrain=constrain)
+    command = ["srun", "--gres=gpu:2g.20gb:2", "env", "CUDA_VISIBLE_DEVICES=0", "migrun", "list"]
+    done = cluster.run([*command, "--uuids"], status=0 if constrain else 3)
+    assert done.stdout.split() == (positions(machine)[2:3] if constrain else [])
+    assert constrain or "another job's" in done.stderr
+
+
+def test_a_job_submitted_from_a_step_leaves_that_steps_slice_alone(sim, slurm, tmp_path):
+    machine = sim(NODE)
+    cluster = slurm(machine, prolog=True)
+    (tmp_path / "next.sh").write_text('#!/bin/sh\necho "$SLURM_STEP_GPUS $CUDA_VISIBLE_DEVICES"\n')
+    submit = "sbatch -o with --gres=gpu:2g.20gb:1 next.sh; sbatch -o without next.sh"
+    cluster.run(["srun", "--gres=gpu:3g.40gb:1", "sh", "-c", submit])
+    cluster.finish()
+    assert (tmp_path / "with").read_text().endswith(f"0 {positions(machine)[2]}\n")
+    assert (tmp_path / "without").read_text() == "0 \n"
+
+
+def test_a_slice_that_slurm_does_not_manage_is_nobodys(sim, slurm):
+    machine = sim(f"a100-80gb={BALANCED}")
+    cluster = slurm(machine, {"n1": "gpu:1g.10gb:2"}, constrain=True)
+    assert by_task(cluster, "--gres=gpu:1", *SHOW_GRANT) == [{positions(machine)[2]}]
+
+
+def test_the_cgroup_alone_is_proof(sim, slurm):
+    machine = sim(NODE)
+    cluster = slurm(machine, constrain=True)
+    words = ["-n2", "--gpus-per-task=2g.20gb:1", "env", "SLURM_CONF=/absent", *SHOW_GRANT]
+    assert by_task(cluster, *words) == [{uuid} for uuid in positions(machine)[2:4]]
+
+
+def test_a_task_does_not_start_on_a_stale_configuration(sim, slurm):
+    cluster = slurm(sim(NODE), prolog=True)
+    repartitioned = sim("2xa100-80gb=1g.10gb:7").env
+    done = cluster.run(["srun", "--gres=gpu:1", "echo", "started"], env=repartitioned, status=None)
+    assert done.returncode and not done.stdout and "cannot prove" in done.stderr
+
+
+def test_check_fails_where_slurm_drains_the_node(sim, slurm):
+    machine = sim("a100-80gb=1g.10gb:3")
+    cluster = slurm(machine, {"n1": "gpu:1g.10gb:4"})
+    assert cluster.states()[0] in ("drain", "inval")
+    assert "count-too-high" in findings(predicted_table(machine, cluster, status=1)[0])
+
+
+def test_shards_and_slices_do_not_mix_in_this_release(sim, slurm):
+    machine = sim("a100-80gb=3g.40gb:2")
+    cluster = slurm(machine, extra="GresTypes=shard,gpu")
+    assert len(table(cluster)[1]) == 6
+    assert "sharing-splits-slices" in findings(predicted_table(machine, cluster, status=1)[0])
+    done = cluster.run(["srun", "--gres=gpu:1", "migrun", "list"], status=3)
+    assert "may number slices wrongly" in done.stderr
+
+
+@pytest.mark.parametrize(("kind", "count"), [("shard", 1), ("mps", 30)])
+def test_jobs_that_share_a_gpu_do_not_block_each_other(sim, slurm, tmp_path, kind, count):
+    machine = sim("2xv100")
+    gres_conf = f"Name=gpu File=/dev/nvidia[0-1]\nName={kind} Count=100 File=/dev/nvidia1\n"
+    cluster = slurm(machine, {"n1": f"gpu:2,{kind}:100"}, gres_conf, extra=f"GresTypes=gpu,{kind}")
+    script = "migrun run -- sh -c 'touch on-$SLURM_JOB_ID-$CUDA_VISIBLE_DEVICES; sleep 600'"
+    for _ in range(2):
+        cluster.sbatch(script, f"--gres={kind}:{count}")
+    wait_until(lambda: len(list(tmp_path.glob("on-*"))) == 2, "both jobs")
+    assert {p.name.split("-", 2)[2] for p in tmp_path.glob("on-*")} == {positions(machine)[1]}
+
+
+def test_a_sharded_map_on_two_nodes_is_cancelled_and_goes_on(sim, slurm, tmp_path):
+    machine = sim("2xa100-80gb=3g.40gb:2")
+    lines = machine.migrun("slurm", "gres").stdout.splitlines()
+    gres_conf = "".join(
+        f"NodeName=n{minor + 1} {line}\n"
+        for minor in (0, 1)
+        for line in lines
+        if f"=/dev/nvidia{minor}," in line
+    )
+    cluster = slurm(machine, dict.fromkeys(["n1", "n2"], "gpu:3g.40gb:2"), gres_conf)
+    (tmp_path / "work").write_text(
+        """#!/bin/sh
+        if [ ! -e resumed ] && [ "$(ls out | wc -l)" -ge 20 ]; then
+            touch "stalled-$CUDA_VISIBLE_DEVICES"; exec sleep 600
+        fi
+        echo "$1 $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES" | tee -a ran
+        """
+    )
+    (tmp_path / "work").chmod(0o755)
+    (tmp_path / "out").mkdir()
+    items = [f"item{number}" for number in range(60)]
+    script = (
+        "srun migrun map --shard auto --state state --out 'out/{}' --then 'echo then >> ended' "
+        f"-- ./work {{}} ::: {' '.join(items)}"
+    )
+    flags = ["--nodes=2", "--ntasks-per-node=1", "--gres=gpu:2"]
+
+    job = cluster.sbatch(script, *flags)
+    wait_until(lambda: len(list(tmp_path.glob("stalled-*"))) == 4, "half of the work")
+    cluster.run(["scancel", job])
+    cluster.finish()
+    assert (
+        20
+        <= json.loads(cluster.migrun("status", "state", "--json", status=None).stdout)["done"]
+        < 30
+    )
+    assert not (tmp_path / "ended").exists()
+
+    (tmp_path / "resumed").touch()
+    log = cluster.finish(cluster.sbatch(script, *flags))
+    ran = [line.split() for line in (tmp_path / "ran").read_text().splitlines()]
+    assert sorted(item for item, _, _ in ran) == sorted(items), log
+    assert {p.name: p.read_text().split() for p in (tmp_path / "out").iterdir()} == {
+        words[0]: words for words in ran
+    }
+    nodes = dict(zip(positions(machine), ["n1", "n1", "n2", "n2"]))
+    assert all(nodes[uuid] == node for _, node, uuid in ran)
+    assert (tmp_path / "ended").read_text() == "then\n"
+
+
+@pytest.mark.parametrize(("driver", "slices"), [("495", 16), ("545", 12)])
+def test_slurms_own_plugin_confirms_3g_39gb(sim, slurm, nvml_plugin, driver, slices):
+    machine = sim(f"4xa100-80gb={BALANCED}", "--driver", driver)
+    cluster = slurm(machine, gres_conf="AutoDetect=nvml\n", extra=nvml_plugin)
+    log, found = table(cluster)
+    report, predicted = predicted_table(machine, cluster, status=int(slices < 16))
+    assert found == predicted and len(found) == slices
+    assert (cluster.states() == ["idle"]) == report["matches"]
+    dropped = [d["detected_type"] for d in report["devices"] if d["position"] is None]
+    assert (
+        re.findall(r"Type:(nvidia_\S+)", log) == dropped == ["nvidia_a100_3g.39gb"] * (16 - slices)
+    )
+
+
+@pytest.mark.parametrize(
+    "gres", ["gpu:1g.10gb:4,gpu:3g:2,gpu:sxm4:1", "gpu:a100:5,gpu:nvidia_a100_3g:2"]
+)
+def test_slurms_own_plugin_confirms_types_and_order(sim, slurm, nvml_plugin, gres):
+    layout = "1g.10gb,3g.40gb,1g.10gb+me"
+    machine = sim(f"a100-80gb={layout} a100-80gb a100-80gb={layout}", "--minors=2,1,0")
+    cluster = slurm(machine, {"n1": gres}, "AutoDetect=nvml\n", extra=nvml_plugin)
+    assert predicted_table(machine, cluster)[1] == table(cluster)[1]
+    assert by_task(cluster, "--gres=gpu:7", *SHOW_GRANT) == [set(positions(machine))]
+
+
+@pytest.mark.parametrize("prolog", [True, False], ids=["prolog", "grant"])
+def test_tasks_that_slurm_gives_one_uuid_get_their_own(sim, slurm, nvml_plugin, prolog):
+    machine = sim("a100-80gb=1g.10gb:3")
+    cluster = slurm(
+        machine, gres_conf="AutoDetect=nvml\n", extra=nvml_plugin, constrain=True, prolog=prolog
+    )
+    words = ["-n3", "--gpus-per-task=1"]
+    own = [{device["uuid"]} for device in machine.devices()]
+    assert by_task(cluster, *words, *SHOW_MASK) == (own if prolog else [own[0]] * 3)
+    assert by_task(cluster, *words, *SHOW_GRANT) == own

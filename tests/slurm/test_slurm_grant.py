@@ -1,0 +1,148 @@
+"""The grant and the prolog, in environments like those that Slurm gives a job."""
+
+import pytest
+from slurm_files import BALANCED, configure, positions
+
+NODE = f"3xh100={BALANCED}"
+
+
+def job(held, mask="same", conf=None, **more):
+    """A batch script's environment. Unless told otherwise, the mask is the positions too."""
+    env = {"SLURM_JOB_ID": "7", "SLURM_CONF": "absent.conf", "SLURM_JOB_GPUS": held}
+    return {**env, "CUDA_VISIBLE_DEVICES": held if mask == "same" else mask, **(conf or {}), **more}
+
+
+def granted(machine, env):
+    return set(machine.migrun("list", "--uuids", env=env).stdout.split())
+
+
+def refusal(machine, env):
+    done = machine.migrun("list", "--uuids", env=env, status=3)
+    assert not done.stdout
+    return done.stderr
+
+
+def prolog(machine, env, *flags, status=0):
+    output = machine.migrun("slurm", "prolog", *flags, env=env, status=status).stdout
+    name, _, mask = output.partition("=")
+    assert name == "export CUDA_VISIBLE_DEVICES" and mask.count("\n") == 1
+    return set(filter(None, mask.strip().split(",")))
+
+
+def test_positions_are_mapped_and_the_mask_only_narrows(sim):
+    machine = sim(NODE)
+    conf, uuids = configure(machine), positions(machine)
+    for mask in "5,9", None, f"{uuids[5]},{uuids[9]}":
+        assert granted(machine, job("5,9", mask, conf)) == {uuids[5], uuids[9]}
+    for mask in "9", uuids[9]:
+        assert granted(machine, job("5,9", mask, conf)) == {uuids[9]}
+    for mask in "0", "5,0", uuids[0]:
+        message = refusal(machine, job("5,9", mask, conf))
+        assert "another job's" in message and uuids[5] in message
+    assert prolog(machine, job("5,9", conf=conf)) == {uuids[5], uuids[9]}
+
+
+@pytest.mark.parametrize("configured", [True, False])
+def test_twelve_numbers_for_twelve_slices(sim, configured):
+    machine = sim(NODE, "--driver", "570")
+    env = job(",".join(map(str, range(12))), conf=configure(machine) if configured else None)
+    assert granted(machine, env) == set(positions(machine))
+
+
+def test_a_job_without_gpus_has_none(sim, host):
+    machine = sim(NODE)
+    conf = configure(machine)
+    for mask in None, "0", positions(machine)[0]:
+        assert "no GPU" in refusal(machine, job(None, mask, conf))
+    assert prolog(machine, job(None, conf=conf)) == set()
+    assert prolog(host, job(None)) == set(), "a node without a driver runs the same prolog"
+
+
+def test_the_prolog_is_for_jobs(host):
+    assert "TaskProlog" in host.migrun("slurm", "prolog", status=2).stderr
+
+
+def test_without_a_configuration_only_uuids_will_do(sim):
+    machine = sim(NODE)
+    uuids = positions(machine)
+    message = refusal(machine, job("5,9"))
+    assert "absent.conf" in message and "CUDA_VISIBLE_DEVICES" in message
+    assert prolog(machine, job("5,9"), status=3) == set()
+    assert granted(machine, job("5,9", f"{uuids[5]},{uuids[9]}")) == {uuids[5], uuids[9]}
+    assert "the job holds 1" in refusal(machine, job("5", f"{uuids[5]},{uuids[9]}"))
+
+
+def test_a_container_that_shows_only_the_jobs_devices(sim):
+    conf, uuids = configure(sim(NODE)), positions(sim(NODE))
+    machine = sim(NODE, "--container", "2:1,1:3")
+    assert granted(machine, job("5,9", conf=conf)) == {uuids[5], uuids[9]}
+    assert granted(machine, job("5,9", "0,1")) == {uuids[5], uuids[9]}
+    assert "cannot prove" in refusal(machine, job("5,9"))
+    assert uuids[0] in refusal(machine, job("5,9", uuids[0], conf))
+
+
+@pytest.mark.parametrize(
+    ("layout", "cause"),
+    [("3g.40gb/2,2g.20gb/3,1g.10gb/9", "no device"), ("1g.10gb/9,1g.20gb/3,3g.40gb/2", "type")],
+)
+def test_a_stale_configuration_proves_nothing(sim, layout, cause):
+    conf = configure(sim("h100=3g.40gb/2,2g.20gb/3,1g.10gb/9,1g.10gb/10"))
+    machine = sim(f"h100={layout}")
+    message = refusal(machine, job("0", conf=conf))
+    assert "gres.conf:" in message and cause in message
+    assert prolog(machine, job("0", conf=conf), status=3) == set()
+
+
+def test_a_lost_card_spoils_only_its_own_jobs(sim):
+    machine = sim(NODE)
+    conf, uuids = configure(machine), positions(machine)
+    machine.change("--fault", "lost:0")
+    assert granted(machine, job("1", conf=conf)) == {uuids[1]}
+    assert "does not show" in refusal(machine, job("0", conf=conf))
+
+
+@pytest.mark.parametrize("held", ["12", "-1", "0,,1", "0-3", "first", "9" * 30])
+def test_positions_that_are_none(sim, held):
+    machine = sim(NODE)
+    assert "SLURM_JOB_GPUS" in refusal(machine, job(held, None, configure(machine)))
+
+
+def test_whole_gpus_follow_their_files_whatever_the_type(sim):
+    machine = sim("3xv100", "--minors", "2,0,1")
+    uuids = [device["uuid"] for device in machine.devices()]
+    conf = configure(machine, "gpu:v100_32g:3", "Name=gpu Type=v100_32g File=/dev/nvidia[0-2]")
+    assert granted(machine, job("0", conf=conf)) == {uuids[1]}
+    conf = configure(machine, "gpu:3", "AutoDetect=nvml")
+    assert granted(machine, job("0", conf=conf)) == {uuids[0]}
+
+
+def test_an_order_that_depends_on_the_release_is_not_guessed(sim):
+    machine = sim("h100=1g.10gb:2 h100")
+    first, second, whole = (device["uuid"] for device in machine.devices())
+    conf = configure(machine, "gpu:3", "AutoDetect=nvml")
+    assert "MIGRUN_SLURM_VERSION" in refusal(machine, job("0", conf=conf))
+    assert granted(machine, job("0", conf=conf, MIGRUN_SLURM_VERSION="slurm 24.11.5")) == {whole}
+    assert granted(machine, job("0,1", f"0,{first}", conf, MIGRUN_SLURM_VERSION="24.11")) == {
+        whole,
+        first,
+    }
+    assert granted(machine, job("0,2", f"0,{second}", conf)) == {whole, second}
+    assert prolog(machine, job("2", conf=conf), "--slurm-version=22.05") == {whole}
+
+
+def test_a_step_has_only_its_own_positions(sim):
+    machine = sim(NODE)
+    conf, uuids = configure(machine), positions(machine)
+    step = {"ENVIRONMENT": "BATCH", "SLURM_STEP_ID": "0", "SLURM_GPUS_ON_NODE": "1"}
+    assert granted(machine, job("5,9", None, conf, **step, SLURM_STEP_GPUS="9")) == {uuids[9]}
+    elsewhere = job("5,9", None, conf, **step, SLURM_STEP_GPUS="2")
+    assert granted(machine, {**elsewhere, "SLURM_PROCID": "1"}) == {uuids[2]}
+    assert "sure to be its own" in refusal(machine, elsewhere)
+    assert "no GPU" in refusal(machine, job("5,9", None, conf, SLURM_STEP_ID="1"))
+
+
+def test_the_prolog_replaces_an_inherited_mask(sim):
+    machine = sim(NODE)
+    conf, uuids = configure(machine), positions(machine)
+    assert prolog(machine, job("5", uuids[0], conf)) == {uuids[5]}
+    assert machine.json("slurm", "prolog", env=job("5", conf=conf))["devices"] == [uuids[5]]
