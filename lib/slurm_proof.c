@@ -233,12 +233,28 @@ static bool positions_are_usable(const struct slurm_evidence *evidence, migrun_e
     return true;
 }
 
-static bool agree(const struct slurm_job *job, const struct slurm_numbering *a,
-                  const struct slurm_numbering *b)
+/* Whether the job's positions give just the devices of `allocation` in this table too. */
+static bool agrees(const struct slurm_job *job, const struct slurm_numbering *table,
+                   const struct slurm_allocation *allocation)
 {
     for (size_t i = 0; i < job->held; i++)
-        if (a->positions[job->positions[i]].device != b->positions[job->positions[i]].device)
+        if (!contains(allocation->devices, allocation->device_count,
+                      table->positions[job->positions[i]].device->device))
             return false;
+    return true;
+}
+
+/* Slurm writes a mask in the order of the positions, so its UUIDs tell a wrong table. */
+static bool fits_mask(const struct slurm_evidence *evidence,
+                      const struct slurm_allocation *allocation, migrun_error *why)
+{
+    struct mask_entry entry;
+    const char *cursor = evidence->mask;
+    if (summarise(evidence, allocation).entries != allocation->device_count)
+        return true;
+    for (size_t i = 0; i < allocation->device_count && mask_next(&cursor, &entry); i++)
+        if (is_uuid(&entry) && named_device(evidence, &entry) != allocation->devices[i])
+            return unproved(why, "CUDA_VISIBLE_DEVICES disagrees with %s", evidence->job->variable);
     return true;
 }
 
@@ -251,14 +267,10 @@ static bool by_positions(const struct slurm_evidence *evidence, struct slurm_all
     const struct slurm_numbering *chosen = NULL;
     for (size_t t = 0; t < evidence->table_count; t++) {
         const struct slurm_numbering *table = &evidence->tables[t];
-        if (!map_positions(evidence, table, allocation, why))
+        if (!map_positions(evidence, table, allocation, why) ||
+            (evidence->table_count > 1 && !fits_mask(evidence, allocation, why)))
             continue;
-        if (evidence->table_count > 1 && summarise(evidence, allocation).uuids_outside) {
-            error_set(why, MIGRUN_ERR_NO_DEVICE, "CUDA_VISIBLE_DEVICES disagrees with %s",
-                      evidence->job->variable);
-            continue;
-        }
-        if (chosen && !agree(evidence->job, chosen, table))
+        if (chosen && !agrees(evidence->job, chosen, allocation))
             return unproved(why, "AutoDetect's order depends on Slurm's release; tell it with "
                                  "`export " SLURM_VERSION_VARIABLE "=\"$(sinfo -V)\"`");
         chosen = table;

@@ -69,12 +69,18 @@ static migrun_status find_uuids(size_t held, unsigned version, json_t *uuids, mi
     return status;
 }
 
-static void print_export(const json_t *uuids)
+/* Slurm drops a prolog's stderr; a "print" line reaches the user. */
+static void print_for_slurm(const json_t *uuids, const migrun_error *refusal)
 {
     fputs("export CUDA_VISIBLE_DEVICES=", stdout);
     for (size_t i = 0; i < json_array_size(uuids); i++)
         printf("%s%s", i ? "," : "", json_string_value(json_array_get(uuids, i)));
     putchar('\n');
+    for (const char *text = refusal ? refusal->message : ""; *text;) {
+        int length = (int)strcspn(text, "\n");
+        print_text("print migrun: %.*s\n", length, text);
+        text += length + (text[length] == '\n');
+    }
 }
 
 static int run(void *state, const struct operands *operands)
@@ -98,7 +104,7 @@ static int run(void *state, const struct operands *operands)
         print_json(
             json_pack("{si so sO}", "schema", 1, "job", json_text(job.id), "devices", uuids));
     else
-        print_export(uuids);
+        print_for_slurm(uuids, status ? &error : NULL);
     json_decref(uuids);
     return status ? report(&error) : EXIT_DONE;
 }

@@ -5,6 +5,7 @@
 #include "common/slurm/config.h"
 #include "common/units.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,6 +137,28 @@ static migrun_status read_for_either_role(struct slurm_job *job, migrun_error *e
     return MIGRUN_OK;
 }
 
+/*
+ * Slurm 22.05 reads --gpus-per-task=3g.40gb:1 as three devices a task, and so binds the first tasks
+ * to too many and the rest to the first task's. Nothing shows which device a task should have had.
+ */
+static migrun_status check_binding(const struct slurm_job *job, migrun_error *error)
+{
+    const char *binding = variable("SLURMD_TRES_BIND");
+    const char *request = binding ? strstr(binding, "per_task:") : NULL;
+    if (!request)
+        return MIGRUN_OK;
+    request += strlen("per_task:");
+    const char *count = strchr(request, ':');
+    uint64_t wanted;
+    if (!isdigit((unsigned char)*request) || !count ||
+        !parse_number(count + 1, SLURM_MAX_HELD, &wanted) || wanted == job->held)
+        return MIGRUN_OK;
+    return fail(error, MIGRUN_ERR_NO_DEVICE,
+                "this Slurm took the first digit of --gpus-per-task=%.99s for the count, and bound "
+                "the task to %zu device%s; add --gpu-bind=per_task:%" PRIu64,
+                request, job->held, plural(job->held), wanted);
+}
+
 migrun_status slurm_job_read(struct slurm_job *job, migrun_error *error)
 {
     const char *id = variable("SLURM_JOB_ID");
@@ -153,5 +176,5 @@ migrun_status slurm_job_read(struct slurm_job *job, migrun_error *error)
     job->bound_per_task = role != ROLE_WHOLE_JOB && on_node > job->held;
     job->shares = number_variable("SLURM_SHARDS_ON_NODE", 0) > 0 ||
                   variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
-    return status;
+    return status || role != ROLE_STEP || !job->held ? status : check_binding(job, error);
 }

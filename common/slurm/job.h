@@ -20,5 +20,5 @@ struct slurm_job {
     bool shares;         /* it holds shards or MPS shares of them */
 };
 
-/* Fails with MIGRUN_ERR_NO_DEVICE where a variable is not what Slurm writes. */
+/* Fails with MIGRUN_ERR_NO_DEVICE where the variables show that they cannot be right. */
 migrun_status slurm_job_read(struct slurm_job *job, migrun_error *error);

@@ -58,8 +58,9 @@ def test_each_task_gets_its_own_slices(sim, slurm, constrain, prolog):
     assert by_task(cluster, "--gres=gpu:2g.20gb:2", *show) == [{uuids[2], uuids[3]}]
     tasks = by_task(cluster, "-n3", "--gpus-per-task=1g.10gb:1", *show)
     assert tasks == [{uuid} for uuid in uuids[4:7]]
-    tasks = by_task(cluster, "-n2", "--gpus-per-task=1g.10gb:2", *show)
+    tasks = by_task(cluster, "-n2", "--gpus-per-task=1g.10gb:2", "--gpu-bind=per_task:2", *show)
     assert tasks == [set(uuids[4:6]), set(uuids[6:8])]
+    assert by_task(cluster, "-n8", "--gpus-per-task=1", *show) == [{uuid} for uuid in uuids]
     assert by_task(cluster, *show) == [set()]
 
 
@@ -116,15 +117,27 @@ def test_a_slice_that_slurm_does_not_manage_is_nobodys(sim, slurm):
 def test_the_cgroup_alone_is_proof(sim, slurm):
     machine = sim(NODE)
     cluster = slurm(machine, constrain=True)
-    words = ["-n2", "--gpus-per-task=2g.20gb:1", "env", "SLURM_CONF=/absent", *SHOW_GRANT]
-    assert by_task(cluster, *words) == [{uuid} for uuid in positions(machine)[2:4]]
+    words = ["-n2", "--gpus-per-task=1g.10gb:1", "env", "SLURM_CONF=/absent", *SHOW_GRANT]
+    assert by_task(cluster, *words) == [{uuid} for uuid in positions(machine)[4:6]]
 
 
 def test_a_task_does_not_start_on_a_stale_configuration(sim, slurm):
     cluster = slurm(sim(NODE), prolog=True)
     repartitioned = sim("2xa100-80gb=1g.10gb:7").env
     done = cluster.run(["srun", "--gres=gpu:1", "echo", "started"], env=repartitioned, status=None)
-    assert done.returncode and not done.stdout and "cannot prove" in done.stderr
+    assert done.returncode and "started" not in done.stdout and "cannot prove" in done.stdout
+
+
+@CONSTRAINED_OR_NOT
+def test_a_type_that_slurm_takes_for_a_count(sim, slurm, constrain):
+    machine = sim(NODE)
+    cluster = slurm(machine, constrain=constrain, prolog=True)
+    request = "--gpus-per-task=3g.40gb:1"
+    done = cluster.run(["srun", "-n2", request, "true"], status=3)
+    assert "add --gpu-bind=per_task:1" in done.stdout
+    own = [{uuid} for uuid in positions(machine)[:2]]
+    assert by_task(cluster, "-n2", request, "--gpu-bind=per_task:1", *SHOW_MASK) == own
+    assert by_task(cluster, "-n1", request, *SHOW_MASK) == own[:1]
 
 
 def test_check_fails_where_slurm_drains_the_node(sim, slurm):
@@ -145,14 +158,14 @@ def test_shards_and_slices_do_not_mix_in_this_release(sim, slurm):
 
 @pytest.mark.parametrize(("kind", "count"), [("shard", 1), ("mps", 30)])
 def test_jobs_that_share_a_gpu_do_not_block_each_other(sim, slurm, tmp_path, kind, count):
-    machine = sim("2xv100")
-    gres_conf = f"Name=gpu File=/dev/nvidia[0-1]\nName={kind} Count=100 File=/dev/nvidia1\n"
-    cluster = slurm(machine, {"n1": f"gpu:2,{kind}:100"}, gres_conf, extra=f"GresTypes=gpu,{kind}")
+    machine = sim("v100")
+    gres_conf = f"Name=gpu File=/dev/nvidia0\nName={kind} Count=100\n"
+    cluster = slurm(machine, {"n1": f"gpu:1,{kind}:100"}, gres_conf, extra=f"GresTypes=gpu,{kind}")
     script = "migrun run -- sh -c 'touch on-$SLURM_JOB_ID-$CUDA_VISIBLE_DEVICES; sleep 600'"
     for _ in range(2):
         cluster.sbatch(script, f"--gres={kind}:{count}")
     wait_until(lambda: len(list(tmp_path.glob("on-*"))) == 2, "both jobs")
-    assert {p.name.split("-", 2)[2] for p in tmp_path.glob("on-*")} == {positions(machine)[1]}
+    assert {p.name.split("-", 2)[2] for p in tmp_path.glob("on-*")} == set(positions(machine))
 
 
 def test_a_sharded_map_on_two_nodes_is_cancelled_and_goes_on(sim, slurm, tmp_path):
@@ -167,17 +180,17 @@ def test_a_sharded_map_on_two_nodes_is_cancelled_and_goes_on(sim, slurm, tmp_pat
     cluster = slurm(machine, dict.fromkeys(["n1", "n2"], "gpu:3g.40gb:2"), gres_conf)
     (tmp_path / "work").write_text(
         """#!/bin/sh
-        if [ ! -e resumed ] && [ "$(ls out | wc -l)" -ge 20 ]; then
+        if [ ! -e resumed ] && [ "$(grep -c " $SLURMD_NODENAME " ran)" -ge 10 ]; then
             touch "stalled-$CUDA_VISIBLE_DEVICES"; exec sleep 600
         fi
         echo "$1 $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES" | tee -a ran
         """
     )
     (tmp_path / "work").chmod(0o755)
-    (tmp_path / "out").mkdir()
+    (tmp_path / "ran").touch()
     items = [f"item{number}" for number in range(60)]
     script = (
-        "srun migrun map --shard auto --state state --out 'out/{}' --then 'echo then >> ended' "
+        "srun migrun map --shard auto --state state --stdout 'out/{base}' --then 'echo then >> ended' "
         f"-- ./work {{}} ::: {' '.join(items)}"
     )
     flags = ["--nodes=2", "--ntasks-per-node=1", "--gres=gpu:2"]

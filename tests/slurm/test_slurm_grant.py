@@ -24,9 +24,11 @@ def refusal(machine, env):
 
 def prolog(machine, env, *flags, status=0):
     output = machine.migrun("slurm", "prolog", *flags, env=env, status=status).stdout
-    name, _, mask = output.partition("=")
-    assert name == "export CUDA_VISIBLE_DEVICES" and mask.count("\n") == 1
-    return set(filter(None, mask.strip().split(",")))
+    export, *reasons = output.splitlines()
+    name, _, mask = export.partition("=")
+    assert name == "export CUDA_VISIBLE_DEVICES"
+    assert [line.split()[0] for line in reasons] == ["print"] * bool(status)
+    return set(filter(None, mask.split(",")))
 
 
 def test_positions_are_mapped_and_the_mask_only_narrows(sim):
