@@ -52,8 +52,7 @@ static const struct {
 };
 /* clang-format on */
 
-/* The CRC-32 of zlib and gzip. */
-static uint32_t checksum(const char *data, size_t size)
+uint32_t record_checksum(const char *data, size_t size)
 {
     static uint32_t table[256];
     if (!table[1])
@@ -70,7 +69,7 @@ static uint32_t checksum(const char *data, size_t size)
 
 static void spell_checksum(const char *body, size_t size, char digits[CHECKSUM_DIGITS])
 {
-    uint32_t crc = checksum(body, size);
+    uint32_t crc = record_checksum(body, size);
     for (int i = CHECKSUM_DIGITS - 1; i >= 0; i--, crc >>= 4)
         digits[i] = "0123456789abcdef"[crc & 15];
 }

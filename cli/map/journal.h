@@ -64,6 +64,8 @@ struct record {
 /* A time of monotonic_now() in milliseconds since 1970. */
 uint64_t wall_time(double monotonic);
 
+/* The CRC-32 of zlib and gzip. */
+uint32_t record_checksum(const char *data, size_t size);
 /* Adds the record's line to `lines`. */
 void record_format(const struct record *record, struct buf *lines);
 

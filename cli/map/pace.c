@@ -7,7 +7,8 @@
 #define SHORTEST_AIM 30.0
 #define LONGEST_AIM 1800.0
 
-/* A group is at most this many times the largest that its device has ended. */
+/* Until its speed is known, a device's groups grow by a factor between these. */
+#define LEAST_GROWTH 3
 #define GROWTH 32
 /* A device of unknown speed takes this part of an equal share, in case it is very slow. */
 #define TRIAL_SHARE (1.0 / 16)
@@ -44,11 +45,13 @@ static bool shows_startup(const struct pace *pace)
     return pace->tasks > 0 && pace->most_weight >= 1.9 * pace->least_weight;
 }
 
+/* Too high a value would make the device look fast, so one from similar groups is discounted. */
 static double own_startup(const struct pace *pace)
 {
     double spread = pace->n * pace->xx - pace->x * pace->x;
     double intercept = spread > 0 ? (pace->y * pace->xx - pace->x * pace->xy) / spread : 0;
-    return fmin(fmax(intercept, 0), pace->least_seconds);
+    return fmin(fmax(intercept, 0), pace->least_seconds) *
+           (1 - pace->least_weight / pace->most_weight);
 }
 
 struct estimate {
@@ -121,13 +124,23 @@ static bool others_end_sooner(const struct pace_question *question, struct estim
     return false;
 }
 
-static double trial_weight(const struct pace_question *question, struct estimate own)
+static double trial_weight(const struct pace_question *question)
 {
     const struct pace *pace = question->slots[question->asking].pace;
     double equal_share = question->waiting / (double)question->slot_count;
     double weight = fmin(equal_share * TRIAL_SHARE, GROWTH * pace->most_weight);
-    weight = fmax(weight, fmax(2 * pace->most_weight, 4 * own.startup * own.speed));
-    return fmin(weight, equal_share);
+    return fmin(fmax(weight, LEAST_GROWTH * pace->most_weight), equal_share);
+}
+
+/* Uneven items can hide one device's start-up, but seldom that of all. */
+static double likely_startup(const struct pace_question *question, struct estimate own)
+{
+    double sum = 0, count = 0;
+    for (size_t i = 0; i < question->slot_count; i++) {
+        sum += estimate(question->slots[i].pace).startup;
+        count += shows_startup(question->slots[i].pace);
+    }
+    return fmax(own.startup, sum / count);
 }
 
 static double planned_weight(const struct pace_question *question, struct estimate own,
@@ -135,11 +148,12 @@ static double planned_weight(const struct pace_question *question, struct estima
 {
     const struct pace *pace = question->slots[question->asking].pace;
     double seconds = common_end(question, best, SIZE_MAX) - question->now - own.startup;
-    if (seconds > LAST_TASK_STARTUPS * own.startup)
+    double startup = likely_startup(question, own);
+    if (seconds > LAST_TASK_STARTUPS * startup)
         seconds *= SHARE;
     else /* half an item more, or rounding would leave single items that each cost a start-up */
         seconds += question->item_weight / own.speed / 2;
-    seconds = fmin(seconds, fmax(STARTUPS_A_TASK * own.startup, SHORTEST_AIM));
+    seconds = fmin(seconds, fmax(STARTUPS_A_TASK * startup, SHORTEST_AIM));
     return fmin(seconds * own.speed, GROWTH * pace->most_weight);
 }
 
@@ -155,8 +169,7 @@ double pace_next_weight(const struct pace_question *question)
     }
     if (own.measured && others_end_sooner(question, own, best))
         return 0;
-    double weight =
-        own.measured ? planned_weight(question, own, best) : trial_weight(question, own);
+    double weight = own.measured ? planned_weight(question, own, best) : trial_weight(question);
     double longest = question->timeout > 0 ? fmin(question->timeout / 2, LONGEST_AIM) : LONGEST_AIM;
     return fmax(fmin(weight, (longest - own.startup) * own.speed), question->item_weight);
 }

@@ -1,0 +1,59 @@
+/* A journal through both of its readers. Lines are given right checksums, or few would be read. */
+#include "cli/map/history.h"
+#include "cli/map/survey.h"
+#include "common/files.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <unistd.h>
+
+static char folder[] = "/tmp/migrun-fuzz-XXXXXX";
+static struct state state;
+static struct journal journal;
+
+static void remove_folder(void)
+{
+    remove_tree(folder);
+}
+
+static void make_state(void)
+{
+    REQUIRE(mkdtemp(folder));
+    atexit(remove_folder);
+    REQUIRE(!state_open(&state, folder, true, NULL));
+    REQUIRE(!state_begin_run(&state, "true", false, &journal, NULL));
+}
+
+static void write_journal(const uint8_t *data, size_t size)
+{
+    char *text = fuzz_text(data, size);
+    REQUIRE(ftruncate(journal.fd, 0) == 0);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        buf_printf(&journal.pending, "%08x\t%s\n", record_checksum(line, strlen(line)), line);
+    buf_add(&journal.pending, data, size);
+    REQUIRE(journal_flush(&journal));
+    free(text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!state.path)
+        make_state();
+    write_journal(data, size);
+
+    struct items items = {0};
+    items_append(&items, "a");
+    items_append(&items, "b");
+    items_index(&items);
+    struct history history = {&items, .keep_outputs = true, .planned_names = &items};
+    REQUIRE(!history_load(&history, &state, false, NULL));
+    REQUIRE(history.done <= 2 && history.output_count <= history.done);
+
+    struct survey survey;
+    REQUIRE(!survey_take(&survey, &state, NULL));
+    REQUIRE(survey.done + survey.failure_count + survey.running + survey.waiting == survey.total);
+    REQUIRE(!timeline_print(&survey, &state, NULL));
+    survey_free(&survey);
+    history_free(&history);
+    items_free(&items);
+    return 0;
+}
