@@ -1,10 +1,11 @@
 """Against real slurmctld, slurmd and munged, on the simulator."""
 
+import gzip
 import json
 import re
 
 import pytest
-from harness import wait_until
+from harness import ROOT, wait_until
 from slurm_files import BALANCED, check, findings, positions
 
 NODE = f"2xa100-80gb={BALANCED}"
@@ -32,6 +33,17 @@ def predicted_table(machine, cluster, status=0):
     files = {d["uuid"]: d["files"][-1] for d in machine.json("slurm", "gres")["devices"]}
     placed = sorted((d["position"], d) for d in report["devices"] if d["position"] is not None)
     return report, [(d["type"], files[d["uuid"]].rpartition("/")[2]) for _, d in placed]
+
+
+def card_a_node(machine):
+    """A gres.conf that gives the first card to n1 and the second to n2."""
+    lines = machine.migrun("slurm", "gres").stdout.splitlines()
+    return "".join(
+        f"NodeName=n{minor + 1} {line}\n"
+        for minor in (0, 1)
+        for line in lines
+        if f"=/dev/nvidia{minor}," in line
+    )
 
 
 def test_slurmd_takes_every_line_in_order(sim, slurm):
@@ -170,14 +182,7 @@ def test_jobs_that_share_a_gpu_do_not_block_each_other(sim, slurm, tmp_path, kin
 
 def test_a_sharded_map_on_two_nodes_is_cancelled_and_goes_on(sim, slurm, tmp_path):
     machine = sim("2xa100-80gb=3g.40gb:2")
-    lines = machine.migrun("slurm", "gres").stdout.splitlines()
-    gres_conf = "".join(
-        f"NodeName=n{minor + 1} {line}\n"
-        for minor in (0, 1)
-        for line in lines
-        if f"=/dev/nvidia{minor}," in line
-    )
-    cluster = slurm(machine, dict.fromkeys(["n1", "n2"], "gpu:3g.40gb:2"), gres_conf)
+    cluster = slurm(machine, dict.fromkeys(["n1", "n2"], "gpu:3g.40gb:2"), card_a_node(machine))
     (tmp_path / "work").write_text(
         """#!/bin/sh
         if [ ! -e resumed ] && [ "$(grep -c " $SLURMD_NODENAME " ran)" -ge 10 ]; then
@@ -253,3 +258,17 @@ def test_tasks_that_slurm_gives_one_uuid_get_their_own(sim, slurm, nvml_plugin, 
     own = [{device["uuid"]} for device in machine.devices()]
     assert by_task(cluster, *words, *SHOW_MASK) == (own if prolog else [own[0]] * 3)
     assert by_task(cluster, *words, *SHOW_GRANT) == own
+
+
+def test_the_example_job(sim, slurm, tmp_path):
+    machine = sim("2xa100-80gb=1g.10gb:3")
+    cluster = slurm(machine, dict.fromkeys(["n1", "n2"], "gpu:1g.10gb:3"), card_a_node(machine))
+    (tmp_path / "inputs").mkdir()
+    for number in range(12):
+        (tmp_path / "inputs" / f"{number}.txt").write_text(str(number))
+    example = ROOT / "examples/slurm/job.sbatch"
+    cluster.run(["sbatch", example])
+    cluster.finish()
+    outputs = {p.name: gzip.decompress(p.read_bytes()) for p in (tmp_path / "outputs").iterdir()}
+    assert outputs == {f"{number}.txt.gz": b"%d" % number for number in range(12)}
+    assert example.read_text().partition("\nsrun")[2] in (ROOT / "docs/slurm.md").read_text()

@@ -1,0 +1,53 @@
+/* Host lists, cores, links, releases and a job's positions. */
+#include "cli/slurm/cores.h"
+#include "common/slurm/hostlist.h"
+#include "common/slurm/job.h"
+#include "common/slurm/numbering.h"
+#include "common/slurm/version.h"
+#include "tests/fuzz/fuzz.h"
+
+static void try_hostlist(const char *list)
+{
+    uint64_t count, index;
+    if (!hostlist_count(list, &count) || count == UINT64_MAX)
+        return;
+    struct buf name = {0};
+    REQUIRE(!hostlist_name(list, count, &name) && hostlist_name(list, count / 2, &name));
+    REQUIRE(hostlist_find(list, buf_text(&name), &index) && index < count);
+    buf_free(&name);
+}
+
+static void try_cores(const char *text)
+{
+    struct cores cores, again;
+    if (!cores_parse(text, &cores))
+        return;
+    char *formatted = cores_format(&cores);
+    REQUIRE(cores_parse(formatted, &again) && cores_equal(&cores, &again));
+    free(formatted);
+}
+
+static void try_job(const char *text)
+{
+    struct slurm_job job;
+    setenv("SLURM_JOB_ID", "1", true);
+    setenv("SLURM_STEP_GPUS", text, true);
+    setenv("SLURMD_TRES_BIND", text, true);
+    if (slurm_job_read(&job, NULL) == MIGRUN_OK)
+        REQUIRE(job.held <= SLURM_MAX_HELD);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = fuzz_text(data, size);
+    unsigned version, again;
+    try_hostlist(text);
+    try_cores(text);
+    try_job(text);
+    REQUIRE(slurm_links_self(text) <= (int)size);
+    if (slurm_version_parse(text, &version))
+        REQUIRE(slurm_version_parse(slurm_version_format(version).text, &again) &&
+                again == version);
+    free(text);
+    return 0;
+}
