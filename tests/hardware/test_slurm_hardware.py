@@ -15,6 +15,7 @@ def test_gres_conf_names_real_files_and_maps_back(host):
     conf = host.folder / "slurm.conf"
     conf.write_text(f"GresTypes=gpu\nNodeName=n1 Gres={plan['gres']}\n")
     env = {**NO_JOB, "SLURM_CONF": conf, "SLURMD_NODENAME": "n1"}
+    env["MIGRUN_SYSROOT"] = os.environ.get("MIGRUN_SYSROOT")
     assert host.json("slurm", "check", "--slurm-version=24.11", env=env)["matches"]
 
     for row in plan["devices"]:

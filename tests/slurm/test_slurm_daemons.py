@@ -195,7 +195,8 @@ def test_a_sharded_map_on_two_nodes_is_cancelled_and_goes_on(sim, slurm, tmp_pat
     (tmp_path / "ran").touch()
     items = [f"item{number}" for number in range(60)]
     script = (
-        "srun migrun map --shard auto --state state --stdout 'out/{base}' --then 'echo then >> ended' "
+        "srun migrun map --shard auto --state state --stdout 'out/{base}' "
+        "--then 'echo then >> ended' "
         f"-- ./work {{}} ::: {' '.join(items)}"
     )
     flags = ["--nodes=2", "--ntasks-per-node=1", "--gres=gpu:2"]
