@@ -33,6 +33,11 @@ class MigrunWarning(UserWarning):
     """Something is amiss, such as a lost card, but the work can go on."""
 
 
+# Tracebacks and pickles use the public name.
+for _class in Error, *Error.__subclasses__(), MigrunWarning:
+    _class.__module__ = "migrun"
+
+
 def warn(message: str) -> None:
     """Warns at the first line outside this package."""
     package = os.path.dirname(__file__)

@@ -149,6 +149,10 @@ def _run_in_child(item: pytest.Item, words: list[str]) -> list[pytest.TestReport
     config = item.config
     inherited = {name: value for name, value in os.environ.items() if name not in _REAL_GRANT}
     with tempfile.TemporaryDirectory(prefix="migrun-") as folder:
+        if config.getoption("cov_source", None):
+            # pytest-cov merges the files that are named after its own, and erases its own.
+            data = inherited.get("COVERAGE_FILE", config.invocation_params.dir / ".coverage")
+            inherited["COVERAGE_FILE"] = f"{data}.{os.path.basename(folder)}"
         task = json.dumps([item.nodeid, str(item.path), folder])
         simulator = [command_path(), "sim", "--state", os.path.join(folder, "machine"), *words]
         # Not a pipe, which a process that the test left behind would hold open.
