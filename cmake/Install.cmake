@@ -7,7 +7,6 @@ set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries go, below the prefix"
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-set(bundled_dir ${CMAKE_INSTALL_LIBDIR}/migrun/bundled)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 if(MIGRUN_BUNDLE)
   set(command_exclusion EXCLUDE_FROM_ALL)
@@ -53,8 +52,10 @@ set_target_properties(migrun-bundled PROPERTIES
 set_runpath(migrun-bundled "$ORIGIN/${bin_to_lib}" "$ORIGIN/${bin_to_lib}/migrun/bundled")
 install(TARGETS migrun-bundled RUNTIME COMPONENT bundle ${bundle_exclusion})
 install(CODE "
+  set(prefix \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
   execute_process(RESULT_VARIABLE failed COMMAND \"${PROJECT_SOURCE_DIR}/packaging/bundle-libraries\"
-    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${bundled_dir}\" \"$<TARGET_FILE:migrun-bundled>\" ${linked_in})
+    \"$<TARGET_FILE:migrun-bundled>\" \"\${prefix}/${CMAKE_INSTALL_BINDIR}/migrun\"
+    \"\${prefix}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:libmigrun>\" ${linked_in})
   if(failed)
     message(FATAL_ERROR \"could not bundle the libraries that migrun needs\")
   endif()" COMPONENT bundle ${bundle_exclusion})

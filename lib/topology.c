@@ -20,9 +20,9 @@ char *cpu_list(hwloc_const_cpuset_t cpus)
 static migrun_status topology_new(enum topology_extent extent, migrun_topology **result,
                                   migrun_error *error)
 {
-    /* These start CUDA, open a display or move this thread from CPU to CPU. */
+    /* These start CUDA, open a display, move this thread from CPU to CPU or scan the bus twice. */
     static const char *const unwanted[] = {"cuda", "nvml",      "opencl", "gl",
-                                           "rsmi", "levelzero", "x86"};
+                                           "rsmi", "levelzero", "x86",    "pci"};
 
     migrun_topology *topology = calloc(1, sizeof *topology);
     if (!topology || hwloc_topology_init(&topology->tree) < 0) {

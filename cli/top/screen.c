@@ -7,7 +7,9 @@
 #include <curses.h>
 #include <math.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/param.h>
+#include <termcap.h>
 #include <unistd.h>
 
 #define CONTROL(letter) ((letter)&0x1f)
@@ -25,10 +27,10 @@ static void set_up_styles(struct screen *screen)
 {
     bool colour =
         wants_colour(stdout) && has_colors() && start_color() == OK && use_default_colors() == OK;
-    for (short style = 0; style < STYLE_COUNT; style++) {
+    for (int style = 0; style < STYLE_COUNT; style++) {
         struct look look = looks[style];
         screen->attributes[style] = (look.bold ? A_BOLD : 0) | (look.dim ? A_DIM : 0);
-        if (colour && look.colour && init_pair(style, (short)look.colour, -1) == OK)
+        if (colour && look.colour && init_pair((short)style, (short)look.colour, -1) == OK)
             screen->attributes[style] |= COLOR_PAIR(style);
     }
 }
@@ -121,7 +123,9 @@ static bool interact_until(struct screen *screen, double deadline)
 
 bool run_screen(struct reading *reading, double interval, double window, bool unicode)
 {
-    SCREEN *terminal = newterm(NULL, stdout, stdin);
+    /* Asked first, since newterm leaks when it fails. */
+    bool known = tgetent(NULL, getenv("TERM")) == 1;
+    SCREEN *terminal = known ? newterm(NULL, stdout, stdin) : NULL;
     if (!terminal)
         return false;
     cbreak();

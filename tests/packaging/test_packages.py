@@ -100,9 +100,10 @@ def test_the_tarball_needs_only_glibc_and_brings_its_notices(host, dist):
     for program in programs:
         for name, path in libraries(host, program).items():
             assert GLIBC.match(name) or prefix in path.parents, f"{program} needs {path}"
+            assert GLIBC.match(name) or "migrun" in name, "it would stand in for the system's"
 
     bundled = prefix / "lib" / "migrun" / "bundled"
-    for name in ["libexpat", *(path.name.split(".")[0] for path in bundled.glob("*.so*"))]:
+    for name in ["libexpat", *(path.name.split("-migrun")[0] for path in bundled.glob("*.so*"))]:
         assert "copyright" in (bundled / "licenses" / f"{name}.txt").read_text().lower()
 
 
