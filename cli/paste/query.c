@@ -54,9 +54,11 @@ static bool is_either(const char *text, const char *plain, const char *xml)
     return equal(text, plain) || equal(text, xml);
 }
 
-/* "Total" and "Current" stand under many headings. */
+/* "Total" and "Current" stand under many headings, and a virtual GPU has a second product. */
 static const struct key *find_key(const struct key *key, const char *heading, const char *name)
 {
+    if (ends_with(heading, "Licensed Product"))
+        return NULL;
     while (key->plain && !is_either(name, key->plain, key->xml))
         key++;
     if (!key->plain || (key->form == AS_MODE && !is_either(heading, "MIG Mode", "mig_mode")))
@@ -166,6 +168,7 @@ migrun_status query_begin_gpu(struct paste *paste, const char *address)
     query->gpu.fact[GPU_PCI] = pci_fact(address, paste->line);
     query->open = true;
     query->whole = false;
+    query->heading[0] = '\0';
     query->gpus_read++;
     return status;
 }

@@ -260,6 +260,11 @@ def test_a_process_with_a_foreign_name_does_not_spoil_the_xml(replay):
     assert summary(replay(paste).json) == NODE
 
 
+def test_the_licence_of_a_virtual_gpu_is_not_its_name(replay):
+    licence = "vGPU Software Licensed Product\nProduct Name : Compute Server\nPCI\n"
+    assert replay(QUERY.replace("PCI\n", licence)).json == replay(QUERY).json
+
+
 def test_xml_entities_are_not_expanded(replay):
     doctype = '<!DOCTYPE nvidia_smi_log [<!ENTITY name "NVIDIA H200">]>'
     paste = re.sub("<!DOCTYPE.*", doctype, XML).replace("NVIDIA H200</", "&name;</")
