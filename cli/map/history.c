@@ -55,7 +55,8 @@ void history_note_done(struct history *history, const struct record *done)
     uint32_t first = NO_ITEM;
     size_t absent = 0;
     for (size_t i = 0; i < done->item_count; i++) {
-        uint32_t item = items_find(history->items, done->items[i].text, done->items[i].copy);
+        uint32_t item = history->last_found = items_find_after(
+            history->items, history->last_found, done->items[i].text, done->items[i].copy);
         if (item == NO_ITEM) {
             absent++;
         } else if (!(history->marks[item] & ITEM_DONE)) {

@@ -21,10 +21,11 @@ struct history {
 
     uint8_t *marks; /* by item */
     uint32_t done;
-    uint64_t absent;    /* done items that are no longer inputs */
-    size_t mixed_tasks; /* that hold such items beside current ones */
-    size_t unnamed;     /* done tasks of living runs whose outputs are still drafts */
-    uint64_t digest;    /* of the done tasks that hold current items */
+    uint32_t last_found; /* work is mostly done in order */
+    uint64_t absent;     /* done items that are no longer inputs */
+    size_t mixed_tasks;  /* that hold such items beside current ones */
+    size_t unnamed;      /* done tasks of living runs whose outputs are still drafts */
+    uint64_t digest;     /* of the done tasks that hold current items */
     uint64_t then_serial;
     char then_digest[40]; /* what the last --then succeeded for, or "" */
     char *taken_name;     /* a planned name that the output of an absent item has */

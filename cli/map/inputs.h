@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/map/items.h"
+#include "cli/work/template.h"
 
 struct inputs {
     struct items items; /* to be indexed after the last source */
@@ -21,4 +22,7 @@ migrun_status inputs_read_table(struct inputs *inputs, const char *path,
 migrun_status inputs_read_folder(struct inputs *inputs, const char *path,
                                  const struct text_list *patterns, const struct words *skipped,
                                  migrun_error *error);
+/* An unknown name in braces passes unchanged, so this looks for slips in the names of columns. */
+migrun_status inputs_check_columns(const struct inputs *inputs, const char *text,
+                                   const struct template_scope *scope, migrun_error *error);
 void inputs_free(struct inputs *inputs);

@@ -65,9 +65,15 @@ void items_append(struct items *items, const char *text)
 
 void items_index(struct items *items)
 {
+    enum {
+        LOOK_AHEAD = 16
+    };
     uint32_t *copies = NULL; /* by the first of equal items */
     reset_index(items);
     for (uint32_t i = 0; i < items->count; i++) {
+        if (i + LOOK_AHEAD < items->count) /* a large index is far larger than the cache */
+            __builtin_prefetch(
+                &items->index[first_place(items, items->list[i + LOOK_AHEAD].hash, 0)]);
         uint32_t first = find(items, items_text(items, i), items->list[i].hash, 0);
         if (first != NO_ITEM) {
             if (!copies)
@@ -100,6 +106,15 @@ uint32_t items_find_or_add(struct items *items, const char *text, uint32_t copy)
 uint32_t items_find(const struct items *items, const char *text, uint32_t copy)
 {
     return find(items, text, short_hash(text), copy);
+}
+
+uint32_t items_find_after(const struct items *items, uint32_t last, const char *text, uint32_t copy)
+{
+    uint32_t next = last + 1;
+    if (next < items->count && items->list[next].copy == copy &&
+        equal(items_text(items, next), text))
+        return next;
+    return items_find(items, text, copy);
 }
 
 const char *items_text(const struct items *items, uint32_t item)

@@ -37,6 +37,10 @@ void items_index(struct items *items);
 uint32_t items_find_or_add(struct items *items, const char *text, uint32_t copy);
 uint32_t items_find(const struct items *items, const char *text, uint32_t copy);
 
+/* The same, and much quicker in a long list where the item is the one after `last`. */
+uint32_t items_find_after(const struct items *items, uint32_t last, const char *text,
+                          uint32_t copy);
+
 /* Valid until the next item is added. */
 const char *items_text(const struct items *items, uint32_t item);
 void items_free(struct items *items);

@@ -52,18 +52,34 @@ static const struct {
 };
 /* clang-format on */
 
+/* crc_tables[n][byte] is the effect of a byte that n more follow, so that 8 take one step. */
+static uint32_t crc_tables[8][256];
+
+static void make_crc_tables(void)
+{
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t crc = byte;
+        for (int n = 0; n < 8; n++) {
+            for (int bit = 0; bit < 8; bit++)
+                crc = (crc >> 1) ^ (crc & 1 ? 0xedb88320u : 0);
+            crc_tables[n][byte] = crc;
+        }
+    }
+}
+
 uint32_t record_checksum(const char *data, size_t size)
 {
-    static uint32_t table[256];
-    if (!table[1])
-        for (uint32_t i = 0; i < 256; i++) {
-            table[i] = i;
-            for (int bit = 0; bit < 8; bit++)
-                table[i] = (table[i] >> 1) ^ (table[i] & 1 ? 0xedb88320u : 0);
-        }
+    if (!crc_tables[0][1])
+        make_crc_tables();
+    const unsigned char *at = (const unsigned char *)data;
     uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++)
-        crc = (crc >> 8) ^ table[(crc ^ (unsigned char)data[i]) & 0xff];
+    for (; size >= 8; size -= 8, at += 8)
+        crc = crc_tables[7][(at[0] ^ crc) & 0xff] ^ crc_tables[6][(at[1] ^ (crc >> 8)) & 0xff] ^
+              crc_tables[5][(at[2] ^ (crc >> 16)) & 0xff] ^ crc_tables[4][at[3] ^ (crc >> 24)] ^
+              crc_tables[3][at[4]] ^ crc_tables[2][at[5]] ^ crc_tables[1][at[6]] ^
+              crc_tables[0][at[7]];
+    for (; size; size--, at++)
+        crc = (crc >> 8) ^ crc_tables[0][(crc ^ *at) & 0xff];
     return ~crc;
 }
 

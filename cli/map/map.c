@@ -12,6 +12,7 @@
 #include "common/files.h"
 #include "common/units.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -153,6 +154,10 @@ static migrun_status begin(struct map *map, migrun_error *error)
                     RECORD_RUN, wall_time(monotonic_now()), .host = host, .pid = (uint64_t)getpid(),
                     .shard_index = options->shard.index, .shard_count = options->shard.count,
                     .count = map->plan.inputs.items.count, .absent = map->history.absent});
+    if (map->history.absent && map->to_do)
+        say_warning("%" PRIu64 " of the items done earlier are not among the inputs; one that is "
+                    "now spelt differently counts as new",
+                    map->history.absent);
     if (options->sharded && !options->quiet)
         say("shard %u/%u has %u of the %u items", options->shard.index, options->shard.count,
             map->to_do + map->done_before, map->plan.inputs.items.count);

@@ -238,6 +238,9 @@ migrun_status plan_make(struct plan *plan, const struct map_options *options, mi
         status = read_items(plan, &templates, error);
     if (!status)
         status = compile_templates(plan, error);
+    for (const char *text = NULL; !status && options->table && !options->work.no_expand &&
+                                  (text = words_next(&templates, text));)
+        status = inputs_check_columns(&plan->inputs, text, &plan->work.scope, error);
     if (!status)
         status = plan_handover(plan, &templates, error);
     if (!status)

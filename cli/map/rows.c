@@ -24,9 +24,15 @@ struct rows {
     struct words row;
 };
 
+/* As around a table that was copied from Markdown. */
+static bool is_code_fence(const char *line)
+{
+    return starts_with(line, "```") && !line[3 + strspn(line + 3, "ctsv")];
+}
+
 static bool is_blank(const char *line)
 {
-    return !line[strspn(line, " \t,;")];
+    return !line[strspn(line, " \t,;")] || is_code_fence(line);
 }
 
 static migrun_status read_sample(struct rows *rows, migrun_error *error)
@@ -75,8 +81,10 @@ static migrun_status next_record(struct rows *rows, bool *found, migrun_error *e
         migrun_status status = next_line(rows, &line, error);
         if (status || (!line && !cells->in_quotes))
             return status;
-        if (!cells->in_quotes)
+        if (!cells->in_quotes) {
             rows->record_line = rows->line;
+            line = is_code_fence(line) ? "" : line;
+        }
         if (!line || !cells_feed(cells, line))
             return fail_record(rows, "a quote is not closed; inside quotes, write a quote as \"\"",
                                error);

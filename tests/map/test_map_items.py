@@ -131,6 +131,7 @@ TABLES = {
     "title": 'Sweep, March\n\nname,lr\n"a, ""1""",0.1\né,2\n',
     "padded title": 'Sweep;;;\n;;;\n;name;lr;\n;"a, ""1""";0.1;\n;é;2;\n',
     "excel": 'sep=;\nname;lr\na, "1";0.1\né;2\n',
+    "markdown": '```csv\nname,lr\n"a, ""1""",0.1\né,2\n```\n',
     "joined": 'name,lr\n"a, ""1""",0.1\nname,lr\né,2\n',
 }
 
@@ -157,6 +158,7 @@ def test_a_column_wins_over_a_short_name_and_a_slip_is_noticed(mapper):
         ("a,b\n1,2\ntotal\n", "table:3: the row has 1 cell"),
         ('a,b\n1,"2\n3,4\n', "table:2: a quote is not closed"),
         ("a,a\n1,2\n", "two columns are called 'a'"),
+        ("A,b\n1,2\n", "write {A}"),
         ("a,b\n", "no rows"),
         ("\n", "is empty"),
     ],
