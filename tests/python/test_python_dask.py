@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from harness import wait_until
+from migrun.dask._ucx import Transports
 from python_harness import (
     HYBRID,
     SEVEN,
@@ -184,6 +185,24 @@ def test_refusals_name_the_cause_and_leave_nothing_held(sim):
     for (case, words), error in zip(cases.items(), errors):
         assert error and all(word in error for word in words), (case, error)
     assert free == 1
+
+
+def test_sibling_compute_instances_divide_their_memory(sim):
+    m = sim("h200=1c.3g.71gb,2c.3g.71gb")
+    error = dask(m, "show(raised(cluster, device_memory_limit='60 GB'))")
+    share = m.migrun("each", "-d", "0:0", "--", "echo", "{memory}").stdout.split()[-1]
+    assert int(share) < 60e9 < m.devices()[0]["memory"]
+    assert f"has {int(share):,}" in error
+
+
+def test_switching_a_transport_off_keeps_the_others_on():
+    assert Transports(None, None, None, None).config() == {}
+    assert Transports(tcp=None, infiniband=None, nvlink=False, rdmacm=None).config() == {
+        "distributed-ucxx.tcp": True,
+        "distributed-ucxx.infiniband": True,
+        "distributed-ucxx.nvlink": False,
+        "distributed-ucxx.cuda-copy": True,
+    }
 
 
 def test_card_without_slices(sim):
