@@ -6,9 +6,9 @@ whether it fits or not, and for some split instances. So the figure is an upper 
 """
 
 import json
+import resource
 import subprocess
 import sys
-import time
 
 from harness import MIGRUN, finish, report, side_by_side, simulate
 
@@ -29,11 +29,12 @@ def mixes(profiles, units):
 
 
 def milliseconds(*words):
-    start = time.perf_counter()
+    """Processor time, which other work on the machine disturbs least."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run([MIGRUN, "layout", *words], capture_output=True)
-    elapsed = time.perf_counter() - start
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert done.returncode in (0, 1), done.stderr
-    return elapsed * 1000
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
 
 
 def measure(model):
@@ -52,7 +53,7 @@ def measure(model):
     )
     reading = times.pop("reading")
     slowest = max(times.values())
-    report(f"{model}: slowest whole plan of {len(wants)} mixes", slowest, "ms", at_most=10)
+    report(f"{model}: CPU of the slowest plan of {len(wants)} mixes", slowest, "ms", at_most=10)
     report(f"{model}: that, to `layout profiles`", slowest / reading, "x")
 
 

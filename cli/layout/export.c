@@ -208,7 +208,8 @@ int run_checkpoint(void *settings_pointer, const struct operands *operands)
             say("GPU %u cannot be read: %s; --gpus can leave it out", card->index,
                 card->error ? card->error : "the driver does not tell its UUID");
         else if (card->places_guessed)
-            say("GPU %u: the driver does not tell where its instances are; run this as root",
+            say("GPU %u: the driver does not tell where its instances are; run this as root on the "
+                "host",
                 card->index);
         if (card->error || !card->uuid || card->places_guessed)
             status = EXIT_FAILED;

@@ -62,7 +62,8 @@ static migrun_status claim_card(struct guard *guard, const struct card_plan *pla
     const struct card *card = plan->card;
     if (card->places_guessed)
         return fail(error, MIGRUN_ERR_PERMISSION,
-                    "GPU %u: the driver does not tell where its instances are; run this as root",
+                    "GPU %u: the driver does not tell where its instances are; run this as root on "
+                    "the host",
                     card->index);
     if (!plan_changes_card(plan))
         return MIGRUN_OK;

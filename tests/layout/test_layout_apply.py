@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import random
 import signal
 from pathlib import Path
 
@@ -36,6 +37,25 @@ def test_apply_makes_split_and_special_profiles(sim, model, want, state):
     node = Node(sim(model))
     node.apply(want)
     assert node.state() == [state]
+
+
+@pytest.mark.parametrize("driver", ["510", "580"])
+def test_on_a_random_walk_apply_does_what_plan_said(sim, driver):
+    names = ["1g.5gb"] * 4 + ["1g.5gb+me", "2g.10gb", "1c.2g.10gb", "3g.20gb", "4g.20gb"]
+    names += ["1c.3g.20gb", "1c.3g.20gb", "2c.3g.20gb", "1c.4g.20gb", "2c.4g.20gb"]
+    rng = random.Random(driver)
+    node = Node(sim("a100-40gb=empty", "--driver", driver))
+    want, kept_in_all = [], 0
+    for _ in range(25):
+        tried = rng.sample(want, min(len(want), rng.randint(1, 4))) + rng.sample(names, 1)
+        (gpu,) = node.machine.json("layout", "plan", "--want", ",".join(tried), status=None)["gpus"]
+        node.apply(",".join(tried), status=1 if gpu["problem"] else 0)
+        want = want if gpu["problem"] else tried
+        devices = node.machine.devices()
+        assert sorted(device["profile"] for device in devices) == sorted(want)
+        assert {item["uuid"] for item in gpu["keep"]} <= {device["uuid"] for device in devices}
+        kept_in_all += len(gpu["keep"])
+    assert kept_in_all > 10
 
 
 def test_a_double_memory_slice_gets_all_its_sms(sim):

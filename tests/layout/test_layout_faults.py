@@ -39,6 +39,7 @@ class Sweep:
         return self.node.layout(*APPLY, env={"MIGRUN_SIM_FAULTS": fault}, status=None)
 
 
+@pytest.mark.timeout(600)  # some hundreds of processes, which the sanitizers slow down
 @pytest.mark.parametrize("case", CASES)
 def test_a_failure_at_any_call_ends_in_the_old_layout_or_the_new(sim, case):
     sweep = Sweep(sim, case)

@@ -175,7 +175,8 @@ static void check_keeping(const struct oracle *oracle)
     const struct card *card = &oracle->card;
     uint64_t seed = 1;
     size_t *numbers = xcalloc(oracle->count, sizeof *numbers);
-    for (size_t i = 0; i < oracle->count; i++)
+    /* The first layout is the empty one, whose number is 0. */
+    for (size_t i = 1; i < oracle->count; i++)
         numbers[i] = mix_number(card, &oracle->layouts[i]);
     for (int round = 0; round < 300; round++) {
         struct layout now = oracle->layouts[random_below(&seed, oracle->count)];
