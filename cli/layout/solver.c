@@ -25,15 +25,18 @@ struct search {
     struct layout trial;
     struct layout *best;
     unsigned best_score[CRITERIA];
-    bool found;
+    bool any_will_do, found;
 };
 
 static unsigned count_free_placements(const struct card *card, const struct layout *layout)
 {
+    uint32_t taken = 0;
     unsigned count = 0;
 
+    for (size_t i = 0; i < layout->count; i++)
+        taken |= span_bits(layout->instances[i].start, layout->instances[i].profile->size);
     for (size_t p = 0; p < card->profile_count; p++)
-        for (uint32_t starts = card->profiles[p].starts; starts; starts &= starts - 1)
+        for (uint32_t starts = card->profiles[p].starts & ~taken; starts; starts &= starts - 1)
             count +=
                 card_has_room(card, layout, &card->profiles[p], (unsigned)__builtin_ctz(starts));
     return count;
@@ -124,6 +127,8 @@ static void fill_card(struct search *search, unsigned place)
     const struct card *card = search->card;
     unsigned needed = places_needed(search);
 
+    if (search->found && search->any_will_do)
+        return;
     if (needed == 0) {
         consider_trial(search);
         return;
@@ -146,22 +151,27 @@ static void fill_card(struct search *search, unsigned place)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-bool solve(const struct card *card, const struct layout *now, const struct mix *mix,
-           struct layout *best)
+static bool run_search(struct search *search)
 {
-    struct search search = {
-        .card = card, .now = now, .places = card_places(card), .left = *mix, .best = best};
+    const struct card *card = search->card;
     uint64_t total = 0;
 
     for (size_t p = 0; p < card->profile_count; p++) {
         for (unsigned units = 1; units <= CARD_MAX_UNITS; units++) {
-            search.units_left[p] += mix->count[p][units] * units;
-            total += (uint64_t)mix->count[p][units] * units;
+            search->units_left[p] += search->left.count[p][units] * units;
+            total += (uint64_t)search->left.count[p][units] * units;
         }
     }
+    search->places = card_places(card);
     if (total <= card_units(card))
-        fill_card(&search, 0);
-    return search.found;
+        fill_card(search, 0);
+    return search->found;
+}
+
+bool solve(const struct card *card, const struct layout *now, const struct mix *mix,
+           struct layout *best)
+{
+    return run_search(&(struct search){.card = card, .now = now, .left = *mix, .best = best});
 }
 
 bool mix_fits(const struct card *card, const struct mix *mix)
@@ -169,7 +179,8 @@ bool mix_fits(const struct card *card, const struct mix *mix)
     static const struct layout empty;
     struct layout layout;
 
-    return solve(card, &empty, mix, &layout);
+    return run_search(&(struct search){
+        .card = card, .now = &empty, .left = *mix, .best = &layout, .any_will_do = true});
 }
 
 unsigned layout_room_for(const struct card *card, const struct layout *layout,

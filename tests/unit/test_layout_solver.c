@@ -131,8 +131,10 @@ static void check_every_mix(const struct oracle *oracle)
         if (solve(card, &card->layout, &mix, &solved) != possible[number])
             fail_msg("%s: mix %zu is %spossible", oracle->model->key, number,
                      possible[number] ? "" : "im");
-        if (possible[number])
-            assert_holds(oracle, &solved, &mix);
+        if (!possible[number])
+            continue;
+        assert_holds(oracle, &solved, &mix);
+        assert_true(mix_fits(card, &mix));
     }
     for (size_t p = 0; p < card->profile_count; p++) {
         struct mix too_many = {0};
