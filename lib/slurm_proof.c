@@ -147,7 +147,7 @@ static bool by_uuids(const struct slurm_evidence *evidence, struct slurm_allocat
 /* A card that is lost, or kept out of a container, says nothing against the configuration. */
 static bool is_on_absent_card(const struct slurm_machine *machine, const struct slurm_entry *entry)
 {
-    for (size_t f = 0; f < entry->file_count; f++) {
+    for (size_t f = 0; entry && f < entry->file_count; f++) {
         uint64_t minor;
         if (slurm_file_kind(entry->files[f], &minor) != SLURM_FILE_CARD)
             continue;

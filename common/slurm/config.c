@@ -90,7 +90,7 @@ bool config_parse_count(const char *text, uint64_t *count)
 migrun_status config_count_list(const char *key, const char *list, uint64_t *count,
                                 migrun_error *error)
 {
-    if (hostlist_count(list, count))
+    if (!strchr(list, '=') && hostlist_count(list, count))
         return MIGRUN_OK;
     return fail(error, MIGRUN_ERR_INPUT,
                 "%s=%.200s is not a list of names, such as a,b or name[01-04,07]", key, list);

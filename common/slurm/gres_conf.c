@@ -21,11 +21,15 @@ static const char *either(const struct slurm_line *line, const char *key, const 
     return value ? value : slurm_line_value(line, synonym);
 }
 
-static migrun_status check_key(const char *key, migrun_error *error)
+static migrun_status check_setting(const struct slurm_setting *setting, migrun_error *error)
 {
+    const char *key = setting->key;
     static const char *const known[] = {"Name",  "Type",       "File",  "MultipleFiles",
                                         "Cores", "Flags",      "Count", "Links",
                                         "Files", "AutoDetect", "CPUs",  "Link"};
+    if (!*setting->value || strchr(setting->value, '='))
+        return fail(error, MIGRUN_ERR_INPUT, "%.99s= needs one value, and has '%.99s'", key,
+                    setting->value);
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
         if (slurm_same(key, known[i]))
             return MIGRUN_OK;
@@ -158,7 +162,7 @@ static migrun_status read_line(void *context, const struct slurm_line *line, mig
     uint64_t number;
 
     for (size_t i = nodes != NULL; i < line->count; i++)
-        if ((status = check_key(line->settings[i].key, error)))
+        if ((status = check_setting(&line->settings[i], error)))
             return status;
     if (!nodes && !slurm_line_starts_with(line, "Name") &&
         !slurm_line_starts_with(line, "AutoDetect"))

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define BLANKS " \t\v\f"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define MAX_SETTINGS 256
 #define MAX_INCLUDES 4096
 
@@ -91,6 +92,11 @@ static migrun_status next_setting(char **cursor, struct slurm_setting *setting, 
                         key);
     } else {
         value_end = value + strcspn(value, BLANKS);
+        if (memmem(value, (size_t)(value_end - value), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+            return fail(error, MIGRUN_ERR_INPUT,
+                        "'%.40s' has a no-break space, as text from a web page may, and Slurm "
+                        "takes that for a letter; type an ordinary space",
+                        key);
     }
     *cursor = value_end + (*value_end != '\0');
     *cursor += strspn(*cursor, BLANKS);

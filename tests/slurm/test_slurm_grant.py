@@ -1,6 +1,7 @@
 """The grant and the prolog, in environments like those that Slurm gives a job."""
 
 import pytest
+from harness import BUILD
 from slurm_files import BALANCED, configure, positions
 
 NODE = f"3xh100={BALANCED}"
@@ -148,3 +149,13 @@ def test_the_prolog_replaces_an_inherited_mask(sim):
     conf, uuids = configure(machine), positions(machine)
     assert prolog(machine, job("5", uuids[0], conf)) == {uuids[5]}
     assert machine.json("slurm", "prolog", env=job("5", conf=conf))["devices"] == [uuids[5]]
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("gres_conf", [None, "AutoDetect=nvml\n"], ids=["static", "detected"])
+def test_every_allocation_may_fail_in_a_job(sim, gres_conf):
+    machine = sim("h100=1g.10gb:4")
+    env = job("1,2", conf=configure(machine, gres_conf=gres_conf))
+    passes = machine.run([BUILD / "lib/library_allocations"], env=env).stdout.splitlines()
+    assert passes[-1] == "selected 2"
+    assert [line for line in passes if line != passes[-1] and "out of memory" not in line] == []

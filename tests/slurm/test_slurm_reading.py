@@ -67,6 +67,9 @@ def refusal(host, *flags, **options):
     [
         ("Name=gpu File=/dev/nvidia0, /dev/nvidia1", "Key=Value"),
         ('Name=gpu Type="a', "quotation mark"),
+        ("Name=gpu\u00a0File=/dev/nvidia0", "no-break space"),
+        ("Name=gpu Type= File=/dev/nvidia0", "Type= needs one value"),
+        ('NodeName="n1 Name=gpu" Name=gpu', "not a list"),
         ("Name=gpu Fiel=/dev/nvidia0", "did you mean File?"),
         ("Name=gpu File=/dev/nvidia0 UniqueId=MIG-1", "cannot hold a UUID"),
         ("Name=gpu NodeName=n1", "must come first"),
