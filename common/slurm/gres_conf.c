@@ -155,13 +155,14 @@ static migrun_status keep_line(struct reader *reader, const struct slurm_line *l
 static migrun_status read_line(void *context, const struct slurm_line *line, migrun_error *error)
 {
     struct reader *reader = context;
-    const char *nodes = slurm_line_starts_with(line, "NodeName") ? line->settings[0].value : NULL;
+    bool for_named_nodes = slurm_line_starts_with(line, "NodeName");
+    const char *nodes = for_named_nodes ? slurm_line_value(line, "NodeName") : NULL;
     const char *name = slurm_line_value(line, "Name");
     const char *detect = slurm_line_value(line, "AutoDetect");
     migrun_status status;
     uint64_t number;
 
-    for (size_t i = nodes != NULL; i < line->count; i++)
+    for (size_t i = for_named_nodes; i < line->count; i++)
         if ((status = check_setting(&line->settings[i], error)))
             return status;
     if (!nodes && !slurm_line_starts_with(line, "Name") &&
