@@ -43,7 +43,8 @@ def command(launcher, tasks, record):
         "migrun": f"exec {MIGRUN} map --state {record} -- sh wrapper {{}} {{slot}} ::: {items}",
         "xargs": f"echo {items} >items; exec xargs -a items -n1 -P3 --process-slot-var=SLOT "
         "sh -c 'exec sh wrapper $0 $SLOT'",
-        "parallel": f"exec parallel -j3 --joblog {record} --resume sh wrapper {{}} {{%}} ::: {items}",
+        "parallel": f"exec parallel -j3 --joblog {record} --resume "
+        f"sh wrapper {{}} {{%}} ::: {items}",
     }[launcher]
 
 

@@ -86,5 +86,5 @@ report("CPU of a waiting run", waiter_cpu_share(5) * 100, "%")
 
 if "--real" not in sys.argv:
     crowd = [MIGRUN, "each", *ONE, "--per-device", "4096", "--", "true"]
-    report("each with 4,096 slots, start to end", seconds(crowd), "s")
+    report("each with 4,096 slots, start to end", seconds(crowd, timeout=120), "s")
 finish()

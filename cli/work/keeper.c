@@ -69,11 +69,16 @@ static bool connect_to(struct keeper *keeper, struct keeper_setup *setup)
 static int fork_keeper(struct keeper *keeper)
 {
     struct supervisor *supervisor = keeper->supervisor;
+    const struct slot *slot = keeper->slot;
     struct keeper_setup setup = {
-        &supervisor->options, &supervisor->heritage, keeper->slot, -1, {{-1, -1}, {-1, -1}}};
-    pid_t pid = connect_to(keeper, &setup) ? fork() : -1;
-    if (pid == 0)
-        keeper_process_run(&setup);
+        .options = &supervisor->options,
+        .heritage = &supervisor->heritage,
+        .slot = slot,
+        .socket = -1,
+        .lease = slot && slot->lease ? migrun_lease_fd(slot->lease) : -1,
+        .pipes = {{-1, -1}, {-1, -1}},
+    };
+    pid_t pid = connect_to(keeper, &setup) ? nursery_fork(&supervisor->nursery, &setup) : -1;
     int cause = pid < 0 ? errno : 0;
 
     const int theirs[] = {setup.socket, setup.pipes[0][1], setup.pipes[1][1]};
@@ -123,6 +128,7 @@ static void kill_orphans(struct supervisor *supervisor)
     size_t count = 0;
     for (size_t i = 0; i < supervisor->earlier_child_count; i++)
         APPEND(spared, count) = supervisor->earlier_children[i];
+    APPEND(spared, count) = supervisor->nursery.pid;
     const struct keeper *keeper;
     TAILQ_FOREACH(keeper, &supervisor->keepers, among_all)
     APPEND(spared, count) = keeper->pid;

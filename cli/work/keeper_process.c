@@ -17,7 +17,8 @@
 
 /* Most trees end with their process group, and never cost a walk through /proc. */
 #define FIRST_SWEEP_SECONDS 0.05
-#define LONGEST_SWEEP_SECONDS 2.0
+#define SECONDS_PER_KEEPER 0.001
+#define LONGEST_SWEEP_SECONDS 5.0
 
 enum phase {
     PHASE_IDLE,
@@ -44,6 +45,12 @@ static bool has_own_group(const struct state *state)
     return state->spawner.group == 0;
 }
 
+/* Many trees that are stopped together take longer to end, and make each walk dearer too. */
+static double first_sweep_pause(const struct state *state)
+{
+    return FIRST_SWEEP_SECONDS + SECONDS_PER_KEEPER * state->setup->options->keepers;
+}
+
 static void begin_terminating(struct state *state)
 {
     if (state->phase != PHASE_RUNNING)
@@ -54,7 +61,7 @@ static void begin_terminating(struct state *state)
     state->next_sweep = now;
     if (has_own_group(state) && kill(-state->first, SIGTERM) == 0) {
         kill(-state->first, SIGCONT);
-        state->next_sweep += fmin(FIRST_SWEEP_SECONDS, state->setup->options->grace);
+        state->next_sweep += fmin(first_sweep_pause(state), state->setup->options->grace / 2);
     }
 }
 
@@ -65,10 +72,10 @@ static void begin_killing(struct state *state)
     state->phase = PHASE_KILLING;
     state->phase_ends = NO_DEADLINE;
     state->next_sweep = monotonic_now();
-    state->sweep_pause = FIRST_SWEEP_SECONDS;
+    state->sweep_pause = first_sweep_pause(state);
     /* Once the first process is reaped, its number may come to mean another group. */
     if (has_own_group(state) && !state->first_ended && kill(-state->first, SIGKILL) == 0)
-        state->next_sweep += FIRST_SWEEP_SECONDS;
+        state->next_sweep += state->sweep_pause;
 }
 
 /* SIGTERM goes out once. SIGKILL is repeated, for whatever was forked during the last sweep. */

@@ -43,6 +43,7 @@ struct keeper_setup {
     const struct heritage *heritage;
     const struct slot *slot; /* or NULL */
     int socket;
+    int lease;       /* or -1 */
     int pipes[2][2]; /* for STREAM_LINES: stdout's and stderr's, as pipe() gives them; or -1 */
 };
 

@@ -78,17 +78,12 @@ void keeper_set_up(const struct keeper_setup *setup)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     take_name(slot);
 
-    int lease = slot && slot->lease ? migrun_lease_fd(slot->lease) : -1;
-    const int own[] = {setup->socket,
-                       setup->pipes[0][0],
-                       setup->pipes[0][1],
-                       setup->pipes[1][0],
-                       setup->pipes[1][1],
-                       setup->options->held_fd,
-                       lease};
+    const int own[] = {setup->socket,      setup->pipes[0][0], setup->pipes[0][1],
+                       setup->pipes[1][0], setup->pipes[1][1], setup->options->held_fd,
+                       setup->lease};
     close_all_but(own, ARRAY_SIZE(own), setup->heritage);
     setrlimit(RLIMIT_NOFILE, &setup->heritage->files);
-    hand_down(lease);
+    hand_down(setup->lease);
     hand_down(setup->options->held_fd);
 
     migrun_error error;

@@ -17,6 +17,7 @@
 enum {
     FDS_PER_KEEPER = 4, /* its socket, two pipes and its lease */
     SPARE_FDS = 32,
+    FEW_KEEPERS = 64, /* are not worth a nursery */
 };
 
 bool source_add(struct supervisor *supervisor, int fd, uint32_t events, struct source source)
@@ -152,6 +153,8 @@ migrun_status supervisor_new(const struct supervisor_options *options, struct su
         status = raise_file_limit(supervisor, error);
     if (status == MIGRUN_OK)
         status = take_signals(supervisor, error);
+    if (status == MIGRUN_OK && options->keepers > FEW_KEEPERS)
+        nursery_open(&supervisor->nursery);
     *result = status == MIGRUN_OK ? supervisor : NULL;
     if (status != MIGRUN_OK)
         supervisor_free(supervisor);
@@ -312,6 +315,7 @@ void supervisor_free(struct supervisor *supervisor)
     keeper_dismiss(keeper);
     while ((keeper = TAILQ_FIRST(&supervisor->keepers)))
         keeper_close(keeper);
+    nursery_close(&supervisor->nursery);
     if (supervisor->signals >= 0)
         close(supervisor->signals);
     if (supervisor->epoll >= 0)

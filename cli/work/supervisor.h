@@ -81,7 +81,10 @@ struct event {
     int fd;                    /* READY */
 };
 
-/* Fails, naming the limit, where the process may not have enough descriptors. */
+/*
+ * Call it after work_plan() and before work_take(). Fails, naming the limit, where the process may
+ * not have enough descriptors.
+ */
 migrun_status supervisor_new(const struct supervisor_options *options,
                              struct supervisor **supervisor, migrun_error *error);
 

@@ -3,6 +3,7 @@
 
 #include "cli/work/keeper_process.h"
 #include "cli/work/lines.h"
+#include "cli/work/nursery.h"
 
 #include <sys/epoll.h>
 #include <sys/queue.h>
@@ -50,6 +51,7 @@ enum {
 struct supervisor {
     struct supervisor_options options;
     struct heritage heritage;
+    struct nursery nursery;
     pid_t *earlier_children; /* a shell's, where it became the launcher by exec */
     size_t earlier_child_count;
 

@@ -12,7 +12,8 @@ import pytest
 from harness import MIB, MIGRUN, cap_memory, is_alive, wait_until
 from workers import ONE, THREE, hold, lines, try_run, wait_for_lines
 
-NAMES = "uuid device profile slot slots memory memory_mib cpus ncpus host_memory nic port".split()
+NAMES = ["uuid", "device", "profile", "slot", "slots", "memory", "memory_mib"]
+NAMES += ["cpus", "ncpus", "host_memory", "nic", "port"]
 
 
 def each(machine, *words, **options):

@@ -67,6 +67,16 @@ def test_the_terminal_ends_every_tree(sim, tmp_path, command, ending):
     assert not any(map(is_alive, pids))
 
 
+def test_a_crowd_of_workers_holds_only_its_own_leases_and_ends_with_the_launcher(sim):
+    script = "echo $$ $PPID $(ls -l /proc/$$/fd | grep -c MIG-); exec sleep 600"
+    launcher = sim(ONE).start([MIGRUN, "each", "--per-device=70", "--no-label", "--shell", script])
+    rows = [list(map(int, launcher.stdout.readline().split())) for _ in range(70)]
+    assert {(parent(keeper), leases) for _, keeper, leases in rows} == {(launcher.pid, 1)}
+    helpers = children(launcher.pid)
+    launcher.kill()
+    wait_for_end(helpers + [worker for worker, _, _ in rows])
+
+
 @pytest.mark.parametrize("command", LAUNCHERS)
 def test_what_a_task_leaves_behind_is_ended(sim, tmp_path, command):
     sim(THREE).run(launch(command, TREE, tmp_path / "pids", "--grace", "10m"))
