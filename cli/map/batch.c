@@ -2,7 +2,6 @@
 #include "cli/map/batch.h"
 
 #include "cli/alloc.h"
-#include "cli/map/signals.h"
 #include "cli/output.h"
 #include "common/units.h"
 

@@ -57,6 +57,21 @@ static migrun_status option_signal(const struct option_spec *option, const char 
                 "'%s' is not one of USR1, USR2, TERM, INT, HUP, QUIT, ALRM, URG and XCPU", text);
 }
 
+sigset_t map_signals(const struct map_options *options)
+{
+    static const int usual[] = {SIGINT, SIGTERM, SIGHUP};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
+        struct sigaction action;
+        if (sigaction(usual[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, usual[i]);
+    }
+    if (options->drain_signal)
+        sigaddset(&signals, options->drain_signal);
+    return signals;
+}
+
 static const struct option_spec item_options[] = {
     {"from", 0, "FILE", "read items from a file, one a line; - is standard input", option_text,
      FIELD(from)},

@@ -5,7 +5,6 @@
 #include "cli/devices.h"
 #include "cli/map/backlog.h"
 #include "cli/map/batch.h"
-#include "cli/map/signals.h"
 #include "cli/map/then.h"
 #include "cli/output.h"
 #include "common/error.h"
@@ -81,7 +80,9 @@ static migrun_status prepare(struct map *map, migrun_error *error)
         status = work_check_program(&map->plan.work, error);
     if (!status)
         status = work_plan(&map->plan.work, map->devices.selection, error);
-    return status ? status : backlog_fill(&map->queue, &map->plan, &map->history, error);
+    if (!status)
+        status = backlog_fill(&map->queue, &map->plan, &map->history, error);
+    return status || map->options->work.dry_run ? status : names_make_folders(&map->plan, error);
 }
 
 /* Slots take turns here; in a real run, whichever is free goes next. */
@@ -180,7 +181,7 @@ static int execute(struct map *map)
 
     if (!status && map->plan.then)
         status = then_run(&map->plan, &map->history, state, &map->journal, map->scratch);
-    else if (status == EXIT_FAILED && map->plan.then)
+    else if (map->plan.then)
         say("--then did not run");
     if (map->scratch)
         remove_tree(map->scratch);

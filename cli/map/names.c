@@ -2,8 +2,11 @@
 #include "cli/alloc.h"
 #include "cli/map/plan.h"
 #include "common/error.h"
+#include "common/files.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const char *const OPTION_NAMES[] = {[OUTPUT_STDOUT] = "--stdout", [OUTPUT_OUT] = "--out"};
 
@@ -110,4 +113,26 @@ migrun_status names_check(struct plan *plan, migrun_error *error)
             status = add_name(plan, kind, item, error);
     }
     return status ? status : check_nesting(&plan->output_names, error);
+}
+
+migrun_status names_make_folders(const struct plan *plan, migrun_error *error)
+{
+    for (int kind = 0; kind < OUTPUT_KINDS; kind++) {
+        const char *prefix = plan->outputs[kind] ? template_prefix(plan->outputs[kind]) : "";
+        size_t length = strlen(prefix);
+        if (length && kind == OUTPUT_OUT && equal(prefix, plan->options->out_name))
+            length--; /* a fixed name that ends in a slash is the output itself */
+        const char *slash = memrchr(prefix, '/', length);
+        if (!slash)
+            continue;
+        char *folder = xasprintf("%.*s", (int)(slash - prefix + 1), prefix);
+        bool usable = make_directories(folder, NULL) == MIGRUN_OK && access(folder, W_OK) == 0;
+        if (!usable)
+            error_set(error, MIGRUN_ERR_INPUT, "%s: cannot write in %s (%s); name another folder",
+                      OPTION_NAMES[kind], folder, strerror(errno == EEXIST ? ENOTDIR : errno));
+        free(folder);
+        if (!usable)
+            return MIGRUN_ERR_INPUT;
+    }
+    return MIGRUN_OK;
 }

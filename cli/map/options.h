@@ -4,6 +4,8 @@
 #include "cli/map/shard.h"
 #include "cli/work/work.h"
 
+#include <signal.h>
+
 struct grouping {
     enum {
         GROUP_NONE,
@@ -56,3 +58,6 @@ struct map_options {
     char **command; /* ended by NULL */
     char **listed;  /* the items after ":::", ended by NULL; or NULL */
 };
+
+/* The signals that end a map, gently or not. One that is ignored, as under nohup, stays so. */
+sigset_t map_signals(const struct map_options *options);

@@ -34,5 +34,7 @@ bool plan_has_outputs(const struct plan *plan);
 
 /* Proves that no two tasks can share an output, and fills `output_names`. */
 migrun_status names_check(struct plan *plan, migrun_error *error);
+/* Makes the folders that the templates name before their first placeholder. */
+migrun_status names_make_folders(const struct plan *plan, migrun_error *error);
 /* The final name of an output of the task that starts with `item`. The caller frees it. */
 char *names_expand(struct plan *plan, int kind, uint32_t item, const char *task);

@@ -12,7 +12,7 @@ struct rows;
  * outlive the rows. Close them whatever the result.
  */
 migrun_status rows_open(struct text_reader *reader, const char *name, const struct words *templates,
-                        struct rows **rows, migrun_error *error);
+                        struct rows **opened, migrun_error *error);
 const struct words *rows_columns(const struct rows *rows);
 /* The header's line number where text stands above it, and otherwise 0. */
 size_t rows_header_under_title(const struct rows *rows);

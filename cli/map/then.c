@@ -1,7 +1,6 @@
 #include "cli/map/then.h"
 
 #include "cli/alloc.h"
-#include "cli/map/signals.h"
 #include "cli/output.h"
 #include "cli/work/supervisor.h"
 #include "common/error.h"

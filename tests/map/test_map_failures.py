@@ -132,6 +132,14 @@ def test_a_stopped_task_is_not_done_even_if_it_exits_with_0(mapper, number):
     assert mapper.files("out") == {}
 
 
+def test_under_nohup_a_hangup_changes_nothing(mapper):
+    run = mapper.machine.start(["nohup", MIGRUN, "map", *sh(HOLD), ":::", *numbers(5)])
+    mapper.wait_for_lines(3)
+    run.send_signal(signal.SIGHUP)
+    mapper.write("go")
+    finish(run, 0)
+
+
 def test_a_killed_launcher_leaves_no_process(mapper):
     run = mapper.start(*sh("setsid sleep 300 & echo $! >> ran; wait"), ":::", *numbers(5))
     mapper.wait_for_lines(3)

@@ -93,6 +93,13 @@ def test_task_names_are_never_reused(mapper):
     assert len(mapper.files("out")) == 4
 
 
+def test_an_output_folder_that_cannot_be_made_is_refused(mapper):
+    mapper.write("out")
+    done = mapper("--state", "state", "--stdout", "out/{}", *sh(NOTE), ":::", "a", "b", status=2)
+    assert "cannot write in out/" in done.stderr
+    assert not mapper.lines()
+
+
 def test_a_name_that_is_too_long_fails_only_its_item(mapper):
     mapper("--stdout", "out/{}", "--", "echo", "{}", ":::", "x" * 255, "y" * 256, status=1)
     assert list(mapper.files("out")) == ["x" * 255]
