@@ -103,12 +103,18 @@ static void open_task(struct loader *loader, const struct record *record)
     task->done |= record->kind == RECORD_DONE;
 }
 
-static void close_task(struct loader *loader, struct open_task *task)
+static void free_task(struct open_task *task)
 {
     free(task->name);
     for (int kind = 0; kind < OUTPUT_KINDS; kind++)
         free(task->outputs[kind]);
-    *task = loader->open[--loader->open_count];
+}
+
+static void close_all(struct loader *loader)
+{
+    for (size_t i = 0; i < loader->open_count; i++)
+        free_task(&loader->open[i]);
+    loader->open_count = 0;
 }
 
 static void on_record(struct replay *replay, const struct record *record)
@@ -121,8 +127,10 @@ static void on_record(struct replay *replay, const struct record *record)
         history_note_done(history, record);
     } else if (record->kind == RECORD_NAMED || record->kind == RECORD_ENDED) {
         struct open_task *task = find_open(loader, record->task);
-        if (task && task->done == (record->kind == RECORD_NAMED))
-            close_task(loader, task);
+        if (task && task->done == (record->kind == RECORD_NAMED)) {
+            free_task(task);
+            *task = loader->open[--loader->open_count];
+        }
     } else if (record->kind == RECORD_FAILED) {
         uint32_t item = items_find(history->items, record->items->text, record->items->copy);
         if (item != NO_ITEM)
@@ -155,14 +163,14 @@ static migrun_status on_run_end(struct replay *replay, migrun_error *error)
     struct loader *loader = replay->context;
     bool repair = loader->repair && !replay->alive;
     migrun_status status = MIGRUN_OK;
-    while (loader->open_count) {
-        struct open_task *task = &loader->open[0];
+    for (size_t i = 0; i < loader->open_count; i++) {
+        const struct open_task *task = &loader->open[i];
         loader->history->unnamed += task->done && !repair;
         for (int kind = 0; kind < OUTPUT_KINDS && repair && !status; kind++)
             if (*task->outputs[kind])
                 status = repair_output(task, task->outputs[kind], error);
-        close_task(loader, task);
     }
+    close_all(loader);
     if (repair) {
         char *scratch = state_scratch_path(loader->state, replay->run);
         remove_tree(scratch);
@@ -181,8 +189,7 @@ migrun_status history_load(struct history *history, const struct state *state, b
                             .quiet = state->own_run != 0};
     history_reset(history);
     migrun_status status = state_replay(state, &replay, error);
-    while (loader.open_count)
-        close_task(&loader, &loader.open[0]);
+    close_all(&loader);
     free(loader.open);
     return status;
 }

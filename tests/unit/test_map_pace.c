@@ -29,7 +29,7 @@ static struct outcome play(const struct scene *scene, uint64_t seed)
 {
     struct pace paces[MOST_DEVICES] = {0};
     struct pace_slot slots[MOST_DEVICES];
-    double ends[MOST_DEVICES], speed = 0, now = 0, work = 0;
+    double ends[MOST_DEVICES] = {0}, speed = 0, now = 0, work = 0;
     size_t count = 0, waiting = scene->items;
     for (; count < MOST_DEVICES && scene->speeds[count] > 0; count++) {
         slots[count] = (struct pace_slot){&paces[count]};
