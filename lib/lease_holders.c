@@ -84,12 +84,12 @@ static migrun_status collect(const struct lease_file *file, migrun_holders *hold
     return status;
 }
 
-migrun_status migrun_holders_read(const migrun_device *device, migrun_holders **result,
+migrun_status migrun_holders_read(const migrun_device *device, migrun_holders **holders,
                                   migrun_error *error)
 {
-    *result = NULL;
-    migrun_holders *holders = calloc(1, sizeof(*holders));
-    if (!holders)
+    *holders = NULL;
+    migrun_holders *made = calloc(1, sizeof(*made));
+    if (!made)
         return fail_memory(error);
     struct lease_file file;
     migrun_status status =
@@ -97,12 +97,12 @@ migrun_status migrun_holders_read(const migrun_device *device, migrun_holders **
     if (status == MIGRUN_OK)
         status = lease_file_open_to_read(&file, error);
     if (status == MIGRUN_OK && file.fd >= 0)
-        status = collect(&file, holders, error);
+        status = collect(&file, made, error);
     lease_file_free(&file);
     if (status == MIGRUN_OK)
-        *result = holders;
+        *holders = made;
     else
-        migrun_holders_free(holders);
+        migrun_holders_free(made);
     return status;
 }
 

@@ -62,10 +62,10 @@ static migrun_status prepare(migrun_request *request, const migrun_device *const
 }
 
 migrun_status migrun_request_new(const migrun_device *const *devices, size_t count,
-                                 unsigned per_device, unsigned flags, migrun_request **result,
+                                 unsigned per_device, unsigned flags, migrun_request **request,
                                  migrun_error *error)
 {
-    *result = NULL;
+    *request = NULL;
     if (count == 0)
         return fail(error, MIGRUN_ERR_NO_DEVICE, "there is no device to lease");
     if (flags & ~(MIGRUN_REQUEST_SKIP_BUSY | MIGRUN_REQUEST_NODE))
@@ -77,15 +77,15 @@ migrun_status migrun_request_new(const migrun_device *const *devices, size_t cou
                     "%u slots on each of %zu device%s are past the limit of %d slots", per_device,
                     count, plural(count), LIMIT_SLOTS);
 
-    migrun_request *request = calloc(1, sizeof(*request) + count * sizeof(*request->targets));
-    if (!request)
+    migrun_request *made = calloc(1, sizeof(*made) + count * sizeof(*made->targets));
+    if (!made)
         return fail_memory(error);
-    lease_taker_init(&request->taker, per_device, flags);
-    migrun_status status = prepare(request, devices, count, error);
+    lease_taker_init(&made->taker, per_device, flags);
+    migrun_status status = prepare(made, devices, count, error);
     if (status == MIGRUN_OK)
-        *result = request;
+        *request = made;
     else
-        migrun_request_free(request);
+        migrun_request_free(made);
     return status;
 }
 

@@ -132,32 +132,32 @@ static bool is_stopping(const void *context)
     return supervisor->stopping || !sigisemptyset(&pending);
 }
 
-migrun_status supervisor_new(const struct supervisor_options *options, struct supervisor **result,
-                             migrun_error *error)
+migrun_status supervisor_new(const struct supervisor_options *options,
+                             struct supervisor **supervisor, migrun_error *error)
 {
-    struct supervisor *supervisor = xcalloc(1, sizeof(*supervisor));
-    supervisor->options = *options;
-    supervisor->signals = -1;
-    TAILQ_INIT(&supervisor->keepers);
-    TAILQ_INIT(&supervisor->ended);
+    struct supervisor *made = xcalloc(1, sizeof(*made));
+    made->options = *options;
+    made->signals = -1;
+    TAILQ_INIT(&made->keepers);
+    TAILQ_INIT(&made->ended);
     for (int i = 0; i < 2; i++)
-        outlet_open(&supervisor->outlets[i], STDOUT_FILENO + i, is_stopping, supervisor);
+        outlet_open(&made->outlets[i], STDOUT_FILENO + i, is_stopping, made);
     if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
-        supervisor->earlier_children = tree_children(&supervisor->earlier_child_count);
+        made->earlier_children = tree_children(&made->earlier_child_count);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    supervisor->epoll = epoll_create1(EPOLL_CLOEXEC);
-    migrun_status status = supervisor->epoll < 0 ? fail_errno(error, "cannot create an event loop")
-                                                 : note_inherited_fds(&supervisor->heritage, error);
+    made->epoll = epoll_create1(EPOLL_CLOEXEC);
+    migrun_status status = made->epoll < 0 ? fail_errno(error, "cannot create an event loop")
+                                           : note_inherited_fds(&made->heritage, error);
     if (status == MIGRUN_OK)
-        status = raise_file_limit(supervisor, error);
+        status = raise_file_limit(made, error);
     if (status == MIGRUN_OK)
-        status = take_signals(supervisor, error);
+        status = take_signals(made, error);
     if (status == MIGRUN_OK && options->keepers > FEW_KEEPERS)
-        nursery_open(&supervisor->nursery);
-    *result = status == MIGRUN_OK ? supervisor : NULL;
+        nursery_open(&made->nursery);
+    *supervisor = status == MIGRUN_OK ? made : NULL;
     if (status != MIGRUN_OK)
-        supervisor_free(supervisor);
+        supervisor_free(made);
     return status;
 }
 
