@@ -119,13 +119,13 @@ static const struct option_spec state_options[] = {
 
 static const struct option_spec failure_options[] = {
     {"retries", 0, "N", "run a failed item up to N more times", option_number, FIELD(retries)},
-    {"timeout", 0, "DURATION", "stop and fail a task that takes longer", option_duration,
+    {"timeout", 0, "TIME", "stop and fail a task that takes longer", option_duration,
      FIELD(timeout)},
     {"halt", 0, NULL, "start nothing more once an item has failed", option_flag, FIELD(halt)},
     {"on-oom", 0, "fail|larger", "what to do with a task that runs out of device memory",
      option_choice, FIELD(on_oom)},
-    {"progress", 0, "DURATION", "time between progress lines in a log (default: 60s)",
-     option_duration, FIELD(progress_interval)},
+    {"progress", 0, "TIME", "time between progress lines in a log (default: 60s)", option_duration,
+     FIELD(progress_interval)},
     {"quiet", 'q', NULL, "print no progress and no summary, but for failures", option_flag,
      FIELD(quiet)},
     {0},
