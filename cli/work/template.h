@@ -1,13 +1,13 @@
 /* Placeholders in commands, paths and variables: compiled once, expanded for each task. */
 #pragma once
 
+#include "cli/work/slot.h"
 #include "cli/work/words.h"
 
 #include <migrun.h>
 
 #define TEMPLATE_SHELL_PATH "/bin/sh"
 
-struct slot;
 struct template;
 
 /* The names that a task adds to those of its slot. */
@@ -61,8 +61,8 @@ void template_free(struct template *template);
 /* Whether a template uses a task name or a column. Accepts a NULL template. */
 bool template_uses(const struct template *template, size_t name);
 
-/* Whether it uses a slot's name, such as "nic"; with a NULL name, any. Accepts a NULL template. */
-bool template_uses_slot(const struct template *template, const char *name);
+/* The same for one of a slot's names. */
+bool template_uses_slot(const struct template *template, enum slot_name name);
 
 /* The text before the first placeholder, or all of it. It lives as long as the template. */
 const char *template_prefix(const struct template *template);

@@ -203,22 +203,22 @@ void template_free(struct template *template)
     free(template);
 }
 
-bool template_uses(const struct template *template, size_t name)
+static bool has_piece(const struct template *template, enum piece_kind kind, size_t name)
 {
     for (size_t i = 0; template && i < template->count; i++)
-        if (template->pieces[i].kind == PIECE_TASK && template->pieces[i].name == name)
+        if (template->pieces[i].kind == kind && template->pieces[i].name == name)
             return true;
     return false;
 }
 
-bool template_uses_slot(const struct template *template, const char *name)
+bool template_uses(const struct template *template, size_t name)
 {
-    for (size_t i = 0; template && i < template->count; i++) {
-        const struct piece *piece = &template->pieces[i];
-        if (piece->kind == PIECE_SLOT && (!name || equal(name, slot_names[piece->name])))
-            return true;
-    }
-    return false;
+    return has_piece(template, PIECE_TASK, name);
+}
+
+bool template_uses_slot(const struct template *template, enum slot_name name)
+{
+    return has_piece(template, PIECE_SLOT, name);
 }
 
 const char *template_prefix(const struct template *template)

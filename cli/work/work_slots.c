@@ -15,7 +15,7 @@ enum {
 static bool uses(const struct work *work, enum slot_name name)
 {
     for (size_t i = 0; i < work->private->template_count; i++)
-        if (template_uses_slot(work->private->templates[i], slot_names[name]))
+        if (template_uses_slot(work->private->templates[i], name))
             return true;
     return false;
 }

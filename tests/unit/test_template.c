@@ -85,7 +85,7 @@ TEST(a_group_repeats_its_argument)
     const char *const argv[] = {"cat", "--in={}@{slot}", "", NULL};
     assert_int_equal(template_compile_command((char **)argv, &scope, &template, NULL), MIGRUN_OK);
     assert_true(template_uses(template, TASK_ITEM) && !template_uses(template, TASK_BASE));
-    assert_true(template_uses_slot(template, "slot") && !template_uses_slot(template, "nic"));
+    assert_true(template_uses_slot(template, SLOT_SLOT) && !template_uses_slot(template, SLOT_NIC));
     assert_string_equal(template_program(template), "cat");
     struct words words = expanded(template, (const char *[]){"a b", "c"}, 2);
     static const char expected[] = "cat\0--in=a b@2\0--in=c@2\0";
