@@ -172,6 +172,29 @@ static void forget_killed_holders(const struct lease_file *file, struct lease_ta
     }
 }
 
+static migrun_status check_driver(struct lease_target *target, struct lease_taker *taker,
+                                  const struct lease_table *table, bool unclean,
+                                  migrun_error *error)
+{
+    bool skip_busy = taker->flags & MIGRUN_REQUEST_SKIP_BUSY;
+    struct lease_sighting seen;
+    migrun_status status = lease_census_ask(&taker->census, target->device, &target->file, table,
+                                            target->scope, &seen, error);
+    if (status != MIGRUN_OK)
+        return status;
+    if (!seen.present)
+        return blocked(target, OBSTACLE_GONE);
+    if (skip_busy && !seen.processes_known)
+        return fail(error, MIGRUN_ERR_UNSUPPORTED,
+                    "the driver does not tell which processes run on %s, so busy devices cannot "
+                    "be skipped. Choose devices with --devices or --exclude instead",
+                    migrun_device_id(target->device));
+    target->obstacle_pid = seen.stray_pid;
+    if (seen.has_stray && (unclean || skip_busy))
+        return blocked(target, skip_busy ? OBSTACLE_STRANGER : OBSTACLE_SURVIVOR);
+    return MIGRUN_OK;
+}
+
 /* With the slot locked: whether anything of an earlier holder, or a stranger, is still on it. */
 static migrun_status check_vacant(struct lease_target *target, struct lease_taker *taker,
                                   struct lease_table *table, const struct lease_record *wanted,
@@ -190,23 +213,10 @@ static migrun_status check_vacant(struct lease_target *target, struct lease_take
     if (!unclean && !skip_busy && !may_be_gone)
         return MIGRUN_OK;
 
-    struct lease_sighting seen;
-    migrun_status status = lease_census_ask(&taker->census, target->device, &target->file, table,
-                                            target->scope, &seen, error);
-    if (status != MIGRUN_OK)
-        return status;
-    if (!seen.present)
-        return blocked(target, OBSTACLE_GONE);
-    if (skip_busy && !seen.processes_known)
-        return fail(error, MIGRUN_ERR_UNSUPPORTED,
-                    "the driver does not tell which processes run on %s, so busy devices cannot "
-                    "be skipped. Choose devices with --devices or --exclude instead",
-                    migrun_device_id(target->device));
-    target->obstacle_pid = seen.stray_pid;
-    if (seen.has_stray && (unclean || skip_busy))
-        return blocked(target, skip_busy ? OBSTACLE_STRANGER : OBSTACLE_SURVIVOR);
-    forget_killed_holders(&target->file, table, wanted);
-    return MIGRUN_OK;
+    migrun_status status = check_driver(target, taker, table, unclean, error);
+    if (status == MIGRUN_OK)
+        forget_killed_holders(&target->file, table, wanted);
+    return status;
 }
 
 static struct lease_range whole_device(void)
@@ -229,8 +239,8 @@ static migrun_status lock_slot(const struct lease_file *file, const struct lease
     return status == MIGRUN_OK ? lease_file_lock(file, range_of(wanted), F_WRLCK, error) : status;
 }
 
-/* Looks before it locks, so that a taker whose turn has not come gets in nobody's way. */
-static migrun_status check_turn(struct lease_target *target, const struct lease_taker *taker,
+/* Looks before it locks, so that a taker that will not take the slot gets in nobody's way. */
+static migrun_status check_turn(struct lease_target *target, struct lease_taker *taker,
                                 const struct lease_record *wanted, migrun_error *error)
 {
     if (lease_file_is_locked(&target->file, range_of(wanted), F_WRLCK))
@@ -241,6 +251,8 @@ static migrun_status check_turn(struct lease_target *target, const struct lease_
     migrun_status status = lease_table_read(&target->file, &table, error);
     if (status == MIGRUN_OK && waiters_ahead(target, taker, &table, 1) > 0)
         status = blocked(target, OBSTACLE_WAITER);
+    if (status == MIGRUN_OK && taker->flags & MIGRUN_REQUEST_SKIP_BUSY)
+        status = check_driver(target, taker, &table, false, error);
     lease_table_free(&table);
     return status;
 }
