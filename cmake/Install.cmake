@@ -46,7 +46,7 @@ if(static_expat)
   set(linked_in ${static_expat})
 endif()
 target_link_libraries(migrun-bundled PRIVATE
-  -Wl,--whole-archive cli -Wl,--no-whole-archive ${linked_in} libmigrun)
+  cli ${linked_in} libmigrun)
 set_target_properties(migrun-bundled PROPERTIES
   OUTPUT_NAME migrun RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bundle)
 set_runpath(migrun-bundled "$ORIGIN/${bin_to_lib}" "$ORIGIN/${bin_to_lib}/migrun/bundled")
@@ -80,7 +80,7 @@ install(FILES ${PROJECT_BINARY_DIR}/migrun-config-version.cmake DESTINATION ${pa
 
 file(GLOB generator_sources CONFIGURE_DEPENDS man/generator/*.c)
 add_executable(generate-manual ${generator_sources} cli/commands.c)
-target_link_libraries(generate-manual PRIVATE -Wl,--whole-archive cli -Wl,--no-whole-archive libmigrun)
+target_link_libraries(generate-manual PRIVATE cli libmigrun)
 set_target_properties(generate-manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 set(manual ${PROJECT_BINARY_DIR}/manual)
@@ -96,11 +96,11 @@ install(FILES ${manual}/migrun.bash RENAME migrun
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT manual)
 install(FILES ${manual}/_migrun DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions COMPONENT manual)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL COMPONENT manual)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT manual)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} USE_SOURCE_PERMISSIONS
-  OPTIONAL COMPONENT manual PATTERN __pycache__ EXCLUDE)
+  COMPONENT manual PATTERN __pycache__ EXCLUDE)
 
 # ---- service ----
 
-install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system OPTIONAL COMPONENT service
+install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system COMPONENT service
   FILES_MATCHING PATTERN *.service)

@@ -282,19 +282,309 @@ migrun_status migrun_cuda_ask(const migrun_snapshot *snapshot, const char *mask,
 /* Starts CUDA on the device in such a child, which writes to its memory and reads that back. */
 migrun_status migrun_cuda_smoke(const migrun_device *device, double timeout, migrun_error *error);
 
-#define MIGRUN_API
-#if __has_include("parts/lease.h")
-#include "parts/lease.h"
-#endif
-#if __has_include("parts/topology.h")
-#include "parts/topology.h"
-#endif
-#if __has_include("parts/activity.h")
-#include "parts/activity.h"
-#endif
-#if __has_include("parts/change.h")
-#include "parts/change.h"
-#endif
+/* ---- Leases: one holder a slot, across processes and users ---- */
+
+/*
+ * A host-wide, advisory claim on one slot of one device. It is a kernel lock on an open file, so
+ * it ends when the last process that has the descriptor closes it or dies. docs/leases.md has the
+ * rules and the file protocol.
+ */
+typedef struct migrun_lease migrun_lease;
+
+/* A request for slots on some devices, and its place in their queues. For one thread at a time. */
+typedef struct migrun_request migrun_request;
+
+/* Who holds a device at one moment. Immutable. */
+typedef struct migrun_holders migrun_holders;
+
+enum {
+    /* Pass over devices that run a process which no lease accounts for. */
+    MIGRUN_REQUEST_SKIP_BUSY = 1 << 0,
+    /*
+     * Ask on behalf of the node, to keep everyone else out while it is changed. An inherited lease
+     * and a share that Slurm gave count as any other holder, and waiters do not come first.
+     */
+    MIGRUN_REQUEST_NODE = 1 << 1,
+};
+
+/* The variable that hands a lease down to child processes: see migrun_lease_token(). */
+#define MIGRUN_LEASE_VARIABLE "MIGRUN_LEASE"
+
+/*
+ * Prepares to take slots on `count` devices, each divided into `per_device` slots; 1 means the
+ * whole device. Nothing is taken yet. The devices' snapshot must outlive the request.
+ *
+ * Where this process inherited a lease on a device, it is that lease which is divided. Jobs that
+ * Slurm put on one device (shard, mps) divide it each for itself. It fails where the lease folder
+ * cannot be used.
+ */
+migrun_status migrun_request_new(const migrun_device *const *devices, size_t count,
+                                 unsigned per_device, unsigned flags, migrun_request **request,
+                                 migrun_error *error);
+
+/*
+ * Takes one free slot without waiting: on the device with the least memory, and a first slot on
+ * every device before a second on any. Call it again for more; a request gives each slot once.
+ * MIGRUN_ERR_BUSY, with a message that says who is in the way, where none is free.
+ */
+migrun_status migrun_request_try(migrun_request *request, migrun_lease **lease,
+                                 migrun_error *error);
+
+/*
+ * As migrun_request_try(), but joins the devices' queues and waits up to `timeout` seconds
+ * (negative: for ever). MIGRUN_ERR_BUSY when the time is up and MIGRUN_ERR_INTERRUPTED when a
+ * signal handler ran; in both cases the request keeps its place, so call again or free it. A
+ * request that is not called for a few seconds is overtaken until it is called again.
+ */
+migrun_status migrun_request_wait(migrun_request *request, double timeout, migrun_lease **lease,
+                                  migrun_error *error);
+
+/*
+ * For event loops: a descriptor that becomes readable when migrun_request_wait() should be called
+ * again, with a timeout of 0, until that gives MIGRUN_ERR_BUSY. Only the first such call spends
+ * time on naming the holders. The descriptor belongs to the request.
+ */
+int migrun_request_fd(const migrun_request *request);
+
+/* Leaves the queues and releases a request. Its leases stay held. Accepts NULL. */
+void migrun_request_free(migrun_request *request);
+
+/* Which of the request's devices a lease is on, as an index into their array. */
+size_t migrun_lease_device_index(const migrun_lease *lease);
+
+/* Which of its device's slots a lease is on, from 0 to per_device - 1. */
+unsigned migrun_lease_slot(const migrun_lease *lease);
+
+/* Into how many slots the device is divided: per_device, times that of an inherited lease. */
+unsigned migrun_lease_per_device(const migrun_lease *lease);
+
+/*
+ * The descriptor that holds the lock. It is close-on-exec and belongs to the lease. A process that
+ * is given a copy holds the lease for as long as it keeps that open.
+ */
+int migrun_lease_fd(const migrun_lease *lease);
+
+/*
+ * The value of MIGRUN_LEASE for child processes, so that they divide this lease instead of waiting
+ * for it. It lives as long as the lease.
+ */
+const char *migrun_lease_token(const migrun_lease *lease);
+
+/*
+ * Notes that the holder's work on the device is over, closes the descriptor and frees the lease.
+ * A lease that ends any other way is reused only once the driver shows no stray process on its
+ * device. In a forked child this only drops the child's copy. Accepts NULL.
+ */
+void migrun_lease_release(migrun_lease *lease);
+
+/*
+ * Reads who holds a device, oldest first. It takes no lock and creates no file; a lease folder
+ * that does not exist means no holders. Leases that divide another lease are not listed.
+ */
+migrun_status migrun_holders_read(const migrun_device *device, migrun_holders **holders,
+                                  migrun_error *error);
+
+/* Releases holders and the strings that they gave out. Accepts NULL. */
+void migrun_holders_free(migrun_holders *holders);
+
+/* How many leases are held on the device. 0 means that it is free. */
+size_t migrun_holders_count(const migrun_holders *holders);
+
+/* A holder's user name, or NULL where unknown. It is valid UTF-8 without control characters. */
+const char *migrun_holders_user(const migrun_holders *holders, size_t index);
+
+/* The start of a holder's command line, or NULL where unknown. As safe to print as the user. */
+const char *migrun_holders_command(const migrun_holders *holders, size_t index);
+
+/* The process that took the lease, as its own PID namespace numbers it. */
+bool migrun_holders_pid(const migrun_holders *holders, size_t index, uint64_t *pid);
+
+/* When the lease was taken, in seconds since 1970. */
+bool migrun_holders_since(const migrun_holders *holders, size_t index, uint64_t *seconds);
+
+/* Into how many slots a holder divides the device; 1 means that it has all of it. */
+bool migrun_holders_per_device(const migrun_holders *holders, size_t index, uint64_t *count);
+
+/* ---- Topology: what is near a GPU ---- */
+
+/* A machine's CPUs, NUMA nodes and PCI tree, as hwloc sees them. Immutable. */
+typedef struct migrun_topology migrun_topology;
+
+/* What counts as a socket. Slurm's numa_node_as_socket and l3cache_as_socket choose the others. */
+typedef enum migrun_socket_kind {
+    MIGRUN_SOCKET_PACKAGE = 0,
+    MIGRUN_SOCKET_NUMA = 1,
+    MIGRUN_SOCKET_L3 = 2,
+} migrun_socket_kind;
+
+/*
+ * Reads the whole of this machine, CPUs that the process may not use included, or the file that
+ * HWLOC_XMLFILE names. A file that cannot be read is an error, not a reason to use this machine.
+ * It scans the PCI bus, so call it only when the answer is wanted.
+ */
+migrun_status migrun_topology_load(migrun_topology **topology, migrun_error *error);
+
+/* Reads a topology from hwloc's XML, such as migrun_topology_to_xml() gives. */
+migrun_status migrun_topology_from_xml(const char *xml, migrun_topology **topology,
+                                       migrun_error *error);
+
+/* Writes a topology as hwloc's XML. The caller releases *xml with free(). */
+migrun_status migrun_topology_to_xml(const migrun_topology *topology, char **xml,
+                                     migrun_error *error);
+
+/* Releases a topology and the strings that it gave out. */
+void migrun_topology_free(migrun_topology *topology);
+
+/*
+ * The CPUs near the card at a PCI address ("0000:06:00.0"; a slice's is its parent's), as the
+ * kernel numbers them: "16-31,144-159". NULL where the address is NULL or not in the topology.
+ * The string lives as long as the topology.
+ */
+const char *migrun_topology_near_cpus(const migrun_topology *topology, const char *pci);
+
+/* The NUMA node nearest to a card. Unknown also where several are as near. */
+bool migrun_topology_numa(const migrun_topology *topology, const char *pci, uint64_t *node);
+
+/* The RDMA adapter nearest to a card ("mlx5_0"), or NULL. It lives as long as the topology. */
+const char *migrun_topology_nic(const migrun_topology *topology, const char *pci);
+
+/* How many cores there are. They are numbered from 0, socket by socket, as Slurm numbers them. */
+size_t migrun_topology_core_count(const migrun_topology *topology);
+
+/* Whether a core is near a card. No core is near an address that is not in the topology. */
+bool migrun_topology_core_is_near(const migrun_topology *topology, size_t core, const char *pci);
+
+/* The socket that holds a core, numbered from 0. False where there is no such core or socket. */
+bool migrun_topology_core_socket(const migrun_topology *topology, size_t core,
+                                 migrun_socket_kind kind, uint64_t *socket);
+
+/* ---- Shares: the host, divided among slots ---- */
+
+/* Each slot's part of the CPUs, host memory and RDMA adapters. Immutable. */
+typedef struct migrun_shares migrun_shares;
+
+enum {
+    MIGRUN_SHARE_NICS = 1 << 0, /* find adapters too, which scans the PCI bus if there are any */
+};
+
+/*
+ * Divides what the calling process may use among `count` slots. slots[i] is the device of slot i;
+ * a device that has several slots is named once for each. `flags` is 0 or MIGRUN_SHARE_NICS.
+ *
+ * Slots get disjoint sets of whole cores near their card, in proportion to their part of it, and
+ * share cores only where there are fewer cores than slots. Host memory, as far as cgroups allow
+ * it, is divided in the same proportion. HWLOC_XMLFILE is honoured. The result does not refer to
+ * the devices, and its strings live as long as it does.
+ */
+migrun_status migrun_shares_divide(const migrun_device *const *slots, size_t count, unsigned flags,
+                                   migrun_shares **shares, migrun_error *error);
+
+void migrun_shares_free(migrun_shares *shares);
+
+/* A slot's CPUs, as the kernel numbers them: "0-3,64-67". NULL where there is no such slot. */
+const char *migrun_shares_cpus(const migrun_shares *shares, size_t slot);
+
+/* How many CPUs migrun_shares_cpus() lists. */
+size_t migrun_shares_cpu_count(const migrun_shares *shares, size_t slot);
+
+/* A slot's bytes of host memory. */
+bool migrun_shares_host_memory(const migrun_shares *shares, size_t slot, uint64_t *bytes);
+
+/*
+ * A slot's RDMA adapter ("mlx5_0"): the nearest, with cards spread over those that are equally
+ * near. NULL where there is none, or without MIGRUN_SHARE_NICS.
+ */
+const char *migrun_shares_nic(const migrun_shares *shares, size_t slot);
+
+/* That adapter as a value for UCX_NET_DEVICES ("mlx5_0:1" or "mlx5_0:1,ib0"), or NULL. */
+const char *migrun_shares_net_devices(const migrun_shares *shares, size_t slot);
+
+/* False where HWLOC_XMLFILE describes another machine, whose CPUs nothing here can be bound to. */
+bool migrun_shares_bindable(const migrun_shares *shares);
+
+/*
+ * Binds the calling thread, and what it starts from now on, to a slot's CPUs. It does nothing
+ * where the shares are not bindable, and may be called between fork() and exec().
+ */
+migrun_status migrun_shares_bind(const migrun_shares *shares, size_t slot, migrun_error *error);
+
+/* ---- Activity: how busy each device is ---- */
+
+/* Figures for the devices of one snapshot. It points into that: free the snapshot last. */
+typedef struct migrun_activity migrun_activity;
+
+typedef enum migrun_activity_kind {
+    /* The share of time in which an SM had work, averaged over the SMs. Hopper and later. */
+    MIGRUN_ACTIVITY_SM = 0,
+    /* The share of the memory bandwidth that was used. Hopper and later. */
+    MIGRUN_ACTIVITY_MEMORY = 1,
+    /* The share of time in which any kernel ran: nvidia-smi's GPU-Util. Whole GPUs only. */
+    MIGRUN_ACTIVITY_UTILIZATION = 2,
+} migrun_activity_kind;
+
+/* The time to measure over must be longer than the first, by NVML's rule, and at most the second.
+ */
+#define MIGRUN_ACTIVITY_MIN_SECONDS 0.1
+#define MIGRUN_ACTIVITY_MAX_SECONDS 3600
+
+/*
+ * Reads the GPUs' performance counters (GPM) twice, `seconds` apart. It waits only if some device
+ * has such counters, and a signal does not end the wait. A device that refuses, or is gone, has
+ * unknown figures and spoils no other's.
+ */
+migrun_status migrun_activity_measure(const migrun_snapshot *snapshot, double seconds,
+                                      migrun_activity **activity, migrun_error *error);
+void migrun_activity_free(migrun_activity *activity);
+
+/* From 0 to 1. Slices of one GPU instance each report the figure of all of it. */
+bool migrun_activity_ratio(const migrun_activity *activity, const migrun_device *device,
+                           migrun_activity_kind kind, double *ratio);
+
+/* ---- Control: the only calls that change a GPU ---- */
+
+/*
+ * An open connection to the driver, for one thread at a time. Close it before a fork. Each call is
+ * one step and checks no lease; `migrun layout apply` is the safe way to a whole layout. Changes
+ * need privilege and have run only against the simulator. In a build with MIGRUN_READ_ONLY they all
+ * fail with MIGRUN_ERR_UNSUPPORTED. A snapshot does not follow changes: take another.
+ */
+typedef struct migrun_control migrun_control;
+
+/* For a compute profile or a start: whichever is the default, or unknown. */
+#define MIGRUN_CONTROL_ANY 0xFFFFFFFFU
+
+migrun_status migrun_control_open(migrun_control **control, migrun_error *error);
+void migrun_control_free(migrun_control *control);
+
+/*
+ * Reads what it takes to make a slice again: its NVML_COMPUTE_INSTANCE_PROFILE_* constant, and its
+ * first compute unit within its GPU instance. It changes nothing, and works in every build.
+ */
+migrun_status migrun_control_read_slice(migrun_control *control, const migrun_device *slice,
+                                        unsigned *profile_enum, unsigned *start,
+                                        migrun_error *error);
+
+/* Never resets the card. MIGRUN_ERR_NEEDS_RESET means that the new mode is set, but pending. */
+migrun_status migrun_control_set_mig(migrun_control *control, const migrun_gpu *gpu, bool enabled,
+                                     migrun_error *error);
+
+/* `profile_enum`, `start` and `size` are as a migrun_profile gives them. */
+migrun_status migrun_control_create_instance(migrun_control *control, const migrun_gpu *gpu,
+                                             unsigned profile_enum, unsigned start, unsigned size,
+                                             unsigned *gi, migrun_error *error);
+/*
+ * Makes a slice of `units` compute units. Without a `profile_enum` it is the one with most SMs.
+ * The driver places it where `start` is not one of its placements, or it is older than R525.
+ */
+migrun_status migrun_control_create_slice(migrun_control *control, const migrun_gpu *gpu,
+                                          unsigned gi, unsigned units, unsigned profile_enum,
+                                          unsigned start, unsigned *ci, migrun_error *error);
+
+/* MIGRUN_ERR_BUSY where a process runs on the slice, or a slice is left in the instance. */
+migrun_status migrun_control_destroy_slice(migrun_control *control, const migrun_gpu *gpu,
+                                           unsigned gi, unsigned ci, migrun_error *error);
+migrun_status migrun_control_destroy_instance(migrun_control *control, const migrun_gpu *gpu,
+                                              unsigned gi, migrun_error *error);
 
 #pragma GCC visibility pop
 
