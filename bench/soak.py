@@ -4,6 +4,7 @@ usage: soak.py [SECONDS]    (600)
 """
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -110,7 +111,10 @@ def soak(duration):
     report("map: items", len(items))
     report("run: commands", len(statuses))
     report("workers that crashed", lines("crashes"), at_least=1)
-    report("map: slices retired", Path("map.log").read_text().count("retired"))
+    report(
+        "map: slices retired",
+        len(re.findall(r"^\d:\d .*retired", Path("map.log").read_text(), re.MULTILINE)),
+    )
     report("map: exit status", launchers["map"].returncode, at_most=0)
     report("map: outputs missing or wrong", len(items) - whole, at_most=0)
     report("each: ended early", int(not each_lasted), at_most=0)
