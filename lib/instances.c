@@ -175,7 +175,8 @@ bool instances_read(const struct driver *driver, nvmlDevice_t handle, migrun_gpu
         complete &=
             !result || result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_INVALID_ARGUMENT;
     }
-    gpu->instances_listed = gpu->mig == MIGRUN_MIG_DISABLED || (complete && gpu->profile_count && !gpu->slice_error);
+    gpu->instances_listed =
+        gpu->mig == MIGRUN_MIG_DISABLED || (complete && gpu->profile_count && !gpu->slice_error);
     if (!gpu->profile_count && !add_model_profiles(gpu))
         return false;
     return gpu->mig != MIGRUN_MIG_ENABLED || list_instances(driver, handle, gpu);
