@@ -6,21 +6,30 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD
-from slurm_cluster import Cluster, own_device_cgroup
+from slurm_cluster import NAMESPACES, Cluster, own_device_cgroup
+
+
+@pytest.fixture(scope="session")
+def cluster_is_possible():
+    if os.geteuid() != 0:
+        pytest.skip("a test cluster needs root")
+    if not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("a test cluster needs Slurm's daemons installed")
+    probe = subprocess.run([*NAMESPACES, "true"], capture_output=True, text=True)
+    if probe.returncode:
+        pytest.skip(f"a test cluster needs namespaces of its own: {probe.stderr}")
 
 
 @pytest.fixture
-def slurm(sim):
+def slurm(cluster_is_possible, sim):
     """slurm(machine, ...) starts real daemons: by default one node, as `slurm gres` advises."""
-    if os.geteuid() != 0 or not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
-        pytest.skip("a test cluster needs root, and Slurm's daemons installed")
     folder = Path(tempfile.mkdtemp(prefix="migrun-test-"))  # short enough for socket names
     folder.chmod(0o755)
     clusters = []
 
     def start(machine, nodes=None, gres_conf=None, **options):
         if options.get("constrain") and not own_device_cgroup():
-            pytest.skip("ConstrainDevices is tested with the version 1 devices controller")
+            pytest.skip("the ConstrainDevices tests need a writable cgroup v1 devices controller")
         nodes = nodes or {"n1": machine.json("slurm", "gres")["gres"]}
         gres_conf = gres_conf or machine.migrun("slurm", "gres").stdout
         clusters.append(Cluster(machine, folder, gres_conf, nodes, **options))
@@ -34,7 +43,7 @@ def slurm(sim):
 
 
 @pytest.fixture(scope="session")
-def nvml_plugin():
+def nvml_plugin(cluster_is_possible):
     """Lines for slurm.conf that let slurmd load Slurm's own NVML plugin."""
     folder = BUILD / "slurm-nvml-plugin"
     fetch = [Path(__file__).with_name("fetch-nvml-plugin"), folder]

@@ -9,6 +9,7 @@ from harness import MIGRUN, Host, wait_until
 
 DAEMONS = Path(__file__).with_name("daemons.sh")
 DEVICE_CGROUPS = Path("/sys/fs/cgroup/devices")
+NAMESPACES = ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
 
 SLURM_CONF = """\
 ClusterName=test
@@ -38,12 +39,13 @@ NodeName=DEFAULT Sockets=1 CoresPerSocket=16
 
 
 def own_device_cgroup():
-    """This process's folder in the version 1 devices hierarchy, or None."""
+    """This process's folder in the version 1 devices hierarchy, if it may write there."""
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers == "devices":
             folder = DEVICE_CGROUPS / path.lstrip("/")
-            return folder if folder.is_dir() else DEVICE_CGROUPS
+            folder = folder if folder.is_dir() else DEVICE_CGROUPS  # a container sees only its own
+            return folder if os.access(folder / "devices.deny", os.W_OK) else None
     return None
 
 
@@ -88,9 +90,8 @@ class Cluster(Host):
 
     def boot(self):
         """Starts the daemons, and waits until the controller has heard from every node."""
-        namespaces = ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
         arguments = [self.etc, self.env["MIGRUN_SYSROOT"], self.cgroup or "", *self.nodes]
-        self.daemons = self.start([*namespaces, DAEMONS, *arguments], stdin=subprocess.PIPE)
+        self.daemons = self.start([*NAMESPACES, DAEMONS, *arguments], stdin=subprocess.PIPE)
         assert self.daemons.stdout.readline() == "ready\n", self.daemons.stderr.read() + self.logs()
         ours = f"/proc/{self.daemons.pid}/ns"
         self.enter = ["nsenter", f"--net={ours}/net", f"--mount={ours}/mnt"]
