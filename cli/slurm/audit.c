@@ -41,14 +41,6 @@ const char *audit_kind(const struct slurm_device *device)
     return device->profile ? device->profile : device->model;
 }
 
-bool audit_has_slices(const struct audit *audit)
-{
-    for (size_t i = 0; i < audit->machine->count; i++)
-        if (audit->machine->devices[i].profile)
-            return true;
-    return false;
-}
-
 bool audit_is_gpu(const struct slurm_entry *entry)
 {
     return slurm_same(entry->name, "gpu");
@@ -103,26 +95,26 @@ static void add_rewrite_step(const struct audit *audit, const struct naming *nam
                              struct buf *text)
 {
     const struct slurm_config *config = audit->config;
-    bool cores = false, links = false, shared = false, others = false;
+    bool cores = false, links = false, others = config->has_includes;
     for (size_t i = 0; i < config->entry_count; i++) {
         cores |= config->entries[i].cores != NULL;
         links |= config->entries[i].links != NULL;
-        shared |= config->entries[i].for_named_nodes;
-        others |= !audit_is_gpu(&config->entries[i]) ||
-                  !starts_with(config->entries[i].place, config->gres_conf);
+        others |= !audit_is_gpu(&config->entries[i]);
     }
     buf_printf(text, "migrun slurm gres%s%s", cores ? " --cores" : "", links ? " --links" : "");
+    if (cores && config->socket_kind != MIGRUN_SOCKET_PACKAGE)
+        buf_printf(text, " --socket %s", config->socket_kind == MIGRUN_SOCKET_NUMA ? "numa" : "l3");
     for (size_t i = 0; i < naming->count; i++)
         if (!slurm_same(naming->aliases[i].name, naming->aliases[i].type)) {
             buf_printf(text, " --alias %s=", naming->aliases[i].name);
             buf_shell_word(text, naming->aliases[i].type);
         }
-    if (shared) {
+    if (config->names_nodes) {
         buf_puts(text, " --node ");
         buf_shell_word(text, config->node);
     }
     /* --write would drop what else the file holds. */
-    if (shared || others) {
+    if (config->names_nodes || others) {
         buf_puts(text, "   # in place of this node's gpu lines");
     } else {
         buf_puts(text, " --write ");
@@ -168,7 +160,11 @@ void audit_fix_by_reconfiguring(struct audit *audit)
         buf_printf(&text, "\n%d. ", ++step);
         add_rewrite_step(audit, &naming, &text);
     }
-    buf_printf(&text, "\n%d. give the node Gres=%s in every host's slurm.conf", ++step, gres);
+    bool has_others = false;
+    for (size_t i = 0; i < config->count_count; i++)
+        has_others |= !slurm_same(config->counts[i].name, "gpu");
+    buf_printf(&text, "\n%d. give the node Gres=%s in every host's slurm.conf%s", ++step, gres,
+               has_others ? ", and keep its items that are not gpu" : "");
     buf_printf(&text, "\n%d. restart slurmctld, and then this node's slurmd", ++step);
     buf_printf(&text, "\n%d. scontrol update NodeName=%s State=RESUME", ++step, config->node);
     audit->findings[audit->count - 1].fix = xbuf_take(&text);

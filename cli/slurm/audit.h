@@ -41,5 +41,4 @@ void audit_free(struct audit *audit);
 
 /* The profile, or the model of a whole GPU. */
 const char *audit_kind(const struct slurm_device *device);
-bool audit_has_slices(const struct audit *audit);
 bool audit_is_gpu(const struct slurm_entry *entry);

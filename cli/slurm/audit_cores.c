@@ -106,6 +106,6 @@ void audit_cores(struct audit *audit, const migrun_topology *topology)
     if (has_cores && !topology) {
         audit_add(audit, MIGRUN_LEVEL_INFO, "cores-unchecked",
                   "hwloc does not know these cards, so Cores= was not held against their places.");
-        audit_fix(audit, "set HWLOC_XMLFILE to that node's `lstopo --of xml`");
+        audit_fix(audit, "set HWLOC_XMLFILE to that node's 'lstopo --of xml'");
     }
 }

@@ -160,7 +160,7 @@ static void audit_ambiguity(struct audit *audit, const char *type)
               type, audit_kind(other), other->id, first ? ", besides " : "",
               first ? audit_kind(first) : "");
     if (!slurm_detects(audit->config))
-        audit_fix(audit, "give each profile a type of its own, as `migrun slurm gres` does");
+        audit_fix(audit, "give each profile a type of its own, as 'migrun slurm gres' does");
     else if (other->profile && audit->version < SLURM_NAMES_FROM_DRIVER)
         audit_fix(audit, "give each profile a type of its own; before 23.02.6, which is the first "
                          "to detect suffixes, that may take a static file: migrun slurm gres");
@@ -181,7 +181,7 @@ static bool mixes_typed_and_untyped(struct audit *audit)
     audit_add(audit, MIGRUN_LEVEL_ERROR, "types-mixed",
               "%s: Gres= has GPUs both with and without a type, which Slurm does not allow.",
               config->node_place);
-    audit_fix(audit, "give every item a type; `migrun slurm gres` prints the value as a comment");
+    audit_fix(audit, "give every item a type; 'migrun slurm gres' prints the value as a comment");
     return true;
 }
 

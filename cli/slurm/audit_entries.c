@@ -103,8 +103,7 @@ static unsigned environment_flags(const struct slurm_entry *entry)
     return bits;
 }
 
-/* A line without such flags takes those of the last line of its type, or else all but no_gpu_env.
- */
+/* A line without such flags takes those of the line before it, or else all but no_gpu_env. */
 static void audit_flags(struct audit *audit)
 {
     const unsigned every_variable = 0xf;
@@ -225,13 +224,13 @@ static void audit_file_exists(struct audit *audit, const struct slurm_entry *ent
         audit_add(audit, MIGRUN_LEVEL_ERROR, "file-missing",
                   "%s: %s: %s. slurmd waits 20 s for it and then stops.", entry->place, file,
                   strerror(errno));
-        audit_fix(audit, "run `nvidia-smi -L` as root before slurmd starts; the driver's tools "
+        audit_fix(audit, "run 'nvidia-smi -L' as root before slurmd starts; the driver's tools "
                          "make the files on demand");
     } else if (!simulated && !S_ISCHR(status.st_mode)) {
         audit_add(audit, MIGRUN_LEVEL_ERROR, "file-missing",
                   "%s: %s is not a device file, so jobs will get no CUDA_VISIBLE_DEVICES.",
                   entry->place, file);
-        audit_fix(audit, "remove it, and run `nvidia-smi -L` as root to make the real one");
+        audit_fix(audit, "remove it, and run 'nvidia-smi -L' as root to make the real one");
     }
 }
 

@@ -21,7 +21,7 @@ void audit_cards(struct audit *audit, const migrun_snapshot *snapshot)
                       is_fatal ? " AutoDetect stops slurmd at that or, in newer releases, offers "
                                  "jobs a card that cannot compute."
                                : "");
-            audit_fix(audit, "make them with `migrun layout apply` before slurmd starts");
+            audit_fix(audit, "make them with 'migrun layout apply' before slurmd starts");
         } else if (pending != MIGRUN_MIG_UNKNOWN && pending != mode) {
             audit_add(audit, MIGRUN_LEVEL_WARNING, "mig-pending",
                       "GPU %zu will have MIG %s after its next reset, which changes its devices.",
@@ -98,7 +98,7 @@ static void audit_job_view(struct audit *audit)
         audit_add(
             audit, MIGRUN_LEVEL_WARNING, "no-task-prolog",
             "jobs will get numbers in CUDA_VISIBLE_DEVICES, and CUDA needs UUIDs for slices.");
-        audit_fix(audit, "point TaskProlog= at a script that runs `migrun slurm prolog`");
+        audit_fix(audit, "point TaskProlog= at a script that runs 'migrun slurm prolog'");
     }
     if (!config->constrains_devices) {
         audit_add(audit, MIGRUN_LEVEL_INFO, "not-constrained",
@@ -120,7 +120,7 @@ static void audit_sharing(struct audit *audit)
               "a GPU, and jobs on this node fail or get the wrong slice. 24.11 does not%s.",
               is_certain ? "" : "; the releases between are unverified");
     audit_fix(audit, "%supgrade Slurm, or take shard and mps out of GresTypes",
-              is_certain ? "" : "if `slurmd -G` shows a gpu for each file, ");
+              is_certain ? "" : "if 'slurmd -G' shows a gpu for each file, ");
 }
 
 static void audit_release(struct audit *audit)
@@ -139,7 +139,7 @@ static void audit_release(struct audit *audit)
         {SLURM_MIG_WITHOUT_LINKS, true,
          "can confine a job to the wrong slices, and refuse it several at once"},
         {SLURM_VERSION(23, 11, 4), true,
-         "gives every task of --gpus-per-task the same slice (`migrun slurm prolog` mends that)"},
+         "gives every task of --gpus-per-task the same slice ('migrun slurm prolog' mends that)"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
         if (audit->version >= faults[i].fixed_in ||
@@ -149,7 +149,7 @@ static void audit_release(struct audit *audit)
                   "release-fault", "Slurm before %s %s.",
                   slurm_version_format(faults[i].fixed_in).text, faults[i].fault);
         audit_fix(audit, "upgrade Slurm to 23.11.4 or later%s",
-                  faults[i].needs_detection ? ", or use a static file and `migrun slurm prolog`"
+                  faults[i].needs_detection ? ", or use a static file and 'migrun slurm prolog'"
                                             : "");
     }
 }
@@ -158,7 +158,7 @@ void audit_setup(struct audit *audit)
 {
     audit_gres_types(audit);
     audit_accounting(audit);
-    if (!audit_has_slices(audit))
+    if (!audit->machine->has_slices)
         return;
     if (slurm_detects(audit->config))
         audit_detection(audit);

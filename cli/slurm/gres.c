@@ -103,7 +103,7 @@ static migrun_status add_cores(struct gres_file *file, const struct settings *se
         if (!cores_near(topology, device->pci, &cores))
             return fail(error, MIGRUN_ERR_INPUT,
                         "hwloc does not know where GPU %" PRIu64 " (%s) is; leave --cores out, or "
-                        "set HWLOC_XMLFILE to that node's `lstopo --of xml`",
+                        "set HWLOC_XMLFILE to that node's 'lstopo --of xml'",
                         device->gpu, device->pci ? device->pci : "no PCI address");
         cores_widen(&cores, &sockets, version ? version : SLURM_NEWEST);
         file->lines[i].cores = cores_format(&cores);
@@ -187,7 +187,7 @@ static char *as_text(const struct gres_file *file, const char *node)
     char *accounting = gres_accounting_value(file->rows, file->count);
     struct buf text = {0};
     buf_printf(&text,
-               "# Written by `migrun slurm gres`. Write it again after each boot or new layout.\n"
+               "# Written by 'migrun slurm gres'. Write it again after each boot or new layout.\n"
                "# With these in slurm.conf, Slurm numbers the lines below from 0:\n"
                "#   GresTypes=gpu\n"
                "#   NodeName=%s Gres=%s\n"

@@ -44,8 +44,7 @@ static unsigned version_of(const char *program)
 
 unsigned installed_slurm_version(void)
 {
-    /* Unlike sinfo, slurmd answers without a configuration. Users seldom have sbin on their PATH.
-     */
+    /* Unlike sinfo, slurmd answers without a configuration. Few users' PATH has sbin. */
     static const char *const programs[] = {"slurmd", "/usr/sbin/slurmd", "/usr/local/sbin/slurmd"};
     unsigned version = SLURM_UNKNOWN_VERSION;
     for (size_t i = 0; !version && i < ARRAY_SIZE(programs); i++)

@@ -42,6 +42,8 @@ struct slurm_config {
     struct slurm_entry *entries; /* in the order of the file */
     size_t entry_count;
     enum slurm_detection detection;
+    bool names_nodes;  /* some line starts with NodeName=, so other nodes may share the file */
+    bool has_includes; /* some line is in another file */
 
     const char *gres_types, *accounting, *task_prolog; /* "" where unset */
     bool constrains_devices;

@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/slurm/hostlist.h"
 #include "common/suggest.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -38,7 +39,7 @@ static migrun_status check_setting(const struct slurm_setting *setting, migrun_e
     if (slurm_same(key, "UniqueId"))
         return fail(error, MIGRUN_ERR_INPUT,
                     "gres.conf cannot hold a UUID, and slurmd stops at UniqueId=; remove it, and "
-                    "make `migrun slurm prolog` the TaskProlog");
+                    "make 'migrun slurm prolog' the TaskProlog");
     struct suggestion suggestion = {.word = key};
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
         suggest(&suggestion, known[i]);
@@ -171,6 +172,8 @@ static migrun_status read_line(void *context, const struct slurm_line *line, mig
                     "a line must start with Name=, NodeName= or AutoDetect=");
     if (nodes && (status = config_count_list("NodeName", nodes, &number, error)))
         return status;
+    reader->config->names_nodes |= for_named_nodes;
+    reader->config->has_includes |= !equal(line->file, text_name(reader->config->gres_conf));
     bool ours = !nodes || hostlist_find(nodes, reader->config->node, &number);
 
     enum slurm_detection detection = SLURM_DETECT_UNSET;

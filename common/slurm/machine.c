@@ -48,6 +48,8 @@ migrun_status slurm_machine_describe(const migrun_snapshot *snapshot, struct slu
     for (size_t i = 0; i < count; i++)
         machine->count +=
             describe(migrun_snapshot_device(snapshot, i), &machine->devices[machine->count]);
+    for (size_t i = 0; i < machine->count; i++)
+        machine->has_slices |= machine->devices[i].profile != NULL;
     machine->partial = machine->count < count;
     for (size_t i = 0; i < migrun_snapshot_gpu_count(snapshot); i++)
         machine->partial |= migrun_gpu_device_count(migrun_snapshot_gpu(snapshot, i)) == 0;

@@ -19,6 +19,7 @@ struct slurm_device {
 struct slurm_machine {
     struct slurm_device *devices; /* in the snapshot's order */
     size_t count;
+    bool has_slices;
     bool partial; /* some card is lost, refuses, hides its minor number, or has no slices */
 };
 
@@ -42,6 +43,5 @@ const struct slurm_device *slurm_machine_find(const struct slurm_machine *machin
 /* What AutoDetect calls a device in a release of Slurm: "nvidia_a100_3g.39gb". */
 void slurm_detected_type(const struct slurm_device *device, unsigned version,
                          char type[SLURM_TYPE_SIZE]);
-/* Whether `type` spells a profile, and the device is something else. Other types may be anything.
- */
+/* Whether `type` spells a profile, and the device is something else. */
 bool slurm_type_contradicts(const char *type, const struct slurm_device *device);

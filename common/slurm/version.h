@@ -14,8 +14,7 @@
 #define SLURM_MIG_WITHOUT_LINKS SLURM_VERSION(23, 2, 7)
 #define SLURM_CORES_WHOLE_SOCKETS SLURM_VERSION(24, 11, 0)
 #define SLURM_CORES_ONE_SOCKET SLURM_VERSION(25, 11, 0)
-/* 22.05 takes a slice for three GPUs once shard or mps is on. 24.11 does not; between is unknown.
- */
+/* With shard or mps on, 22.05 takes a slice for three GPUs. 24.11 is the first known not to. */
 #define SLURM_SHARES_SLICES SLURM_VERSION(24, 11, 0)
 
 /* Stands in for --slurm-version, and tells the library what no job's environment does. */

@@ -51,7 +51,7 @@ static void judge(const struct slurm_config *config, unsigned version)
          .ci_capability = 85},
         {.id = "1", .model = "A100", .gpu = 1, .minor = 1},
     };
-    struct slurm_machine machine = {devices, ARRAY_SIZE(devices)};
+    struct slurm_machine machine = {devices, ARRAY_SIZE(devices), .has_slices = true};
     struct slurm_numbering table;
     if (slurm_number(config, &machine, version, &table, NULL) == MIGRUN_OK) {
         REQUIRE(table.count <= slurm_config_total(config, "gpu"));

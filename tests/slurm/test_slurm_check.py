@@ -64,6 +64,19 @@ def test_the_remedy_keeps_the_sites_types_and_works(sim):
 
 
 @pytest.mark.parametrize(
+    "gres_conf",
+    ["NodeName=n2 Name=gpu File=/dev/nvidia0", "Name=nic Count=2", "Include gres.conf.other"],
+)
+def test_the_remedy_never_overwrites_what_else_the_files_hold(sim, gres_conf):
+    machine = sim("h100")
+    (machine.folder / "gres.conf.other").write_text("Name=gpu File=/dev/nvidia3\n")
+    configure(machine, "gpu:1,nic:2", gres_conf)
+    fix = findings(check(machine, status=1))["count-too-high"]["fix"]
+    assert "--write" not in fix and "keep its items that are not gpu" in fix
+    assert ("--node n1" in fix) == gres_conf.startswith("NodeName")
+
+
+@pytest.mark.parametrize(
     ("gres", "version", "ambiguous"),
     [
         ("gpu:1g.10gb:3", "24.05", True),
@@ -141,6 +154,16 @@ def test_cores(sim, cores, version, code):
     configure(machine, "gpu:1", f"Name=gpu {SLICE} Cores={cores}")
     report = check(machine, version=version, status=1 if code else 0)
     assert list(findings(report)) == ([code] if code else [])
+
+
+def test_the_remedy_for_cores_goes_by_the_sites_sockets(sim):
+    machine = sim("h100=3g.40gb/2", "--pci", "0000:01:00.0")
+    machine.env.update(HWLOC_XMLFILE=two_socket_topology(machine), MIGRUN_SLURM_VERSION="25.11")
+    sockets = "SlurmdParameters=numa_node_as_socket"
+    configure(machine, "gpu:a:1", f"Name=gpu Type=a {SLICE} Cores=8-11", sockets)
+    fix = findings(check(machine, version="25.11", status=1))["cores-far"]["fix"]
+    machine.run(["sh", "-c", fix])
+    assert check(machine, version="25.11")["matches"]
 
 
 def test_detected_cores_must_be_whole_sockets_too(sim):
