@@ -95,8 +95,11 @@ static migrun_status prove(const struct slurm_job *job, struct facts *facts,
     migrun_error why = {0};
     if (read_configuration(facts, &evidence, &why) == MIGRUN_ERR_MEMORY)
         return fail_memory(error);
+    if (job->is_uncounted)
+        error_set(&why, MIGRUN_ERR_NO_DEVICE,
+                  "this environment has SLURM_JOB_ID, but not the job's other SLURM_ variables");
 
-    size_t room = facts->machine.count + 1;
+    size_t room = migrun_snapshot_device_count(facts->snapshot) + 1;
     if (evidence.config)
         room += slurm_config_total(evidence.config, "gpu");
     allocation->devices = calloc(room, sizeof *allocation->devices);
@@ -111,10 +114,13 @@ static migrun_status prove(const struct slurm_job *job, struct facts *facts,
 
     if (slurm_prove(&evidence, allocation, &why))
         return MIGRUN_OK;
+    bool shows_no_gpus = job->is_uncounted && !(evidence.mask && *evidence.mask);
+    if (shows_no_gpus)
+        return MIGRUN_OK;
     return fail(error, MIGRUN_ERR_NO_DEVICE,
-                "cannot prove which devices Slurm job %.99s holds: %s. `migrun slurm check` shows "
+                "cannot prove which devices Slurm job %.99s holds: %s. 'migrun slurm check' shows "
                 "what an administrator can mend. If you know the job's devices, name them in "
-                "CUDA_VISIBLE_DEVICES by the UUIDs that `migrun list --all` shows",
+                "CUDA_VISIBLE_DEVICES by the UUIDs that 'migrun list --all' shows",
                 job->id, why.message);
 }
 
@@ -124,7 +130,7 @@ migrun_status slurm_allocation_read(const migrun_snapshot *snapshot,
     struct slurm_job job;
     migrun_status status = slurm_job_read(&job, error);
     *allocation = (struct slurm_allocation){.in_job = job.id != NULL};
-    if (status || !job.held)
+    if (status || !(job.held || job.is_uncounted))
         return status;
 
     struct facts facts = {.snapshot = snapshot};

@@ -14,8 +14,7 @@ struct slurm_allocation {
      */
     const migrun_device **numbered;
     size_t number_count;
-    /* Slurm wrote the mask wrongly and the allocation is proved without it, so it does not narrow.
-     */
+    /* Slurm wrote the mask wrongly, and the allocation was proved without it. */
     bool ignore_mask;
 };
 

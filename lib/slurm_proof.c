@@ -94,11 +94,17 @@ static bool is_constrained(const struct slurm_evidence *evidence)
     return evidence->config ? evidence->config->constrains_devices : evidence->some_denied;
 }
 
+static bool exceeds_job(const struct slurm_job *job, size_t count)
+{
+    return !job->is_uncounted && count > job->held;
+}
+
 static bool by_cgroup(const struct slurm_evidence *evidence, struct slurm_allocation *allocation,
                       migrun_error *why)
 {
     const struct slurm_machine *machine = evidence->machine;
-    if (!evidence->some_denied && !is_constrained(evidence))
+    /* A job that holds every device is denied none, and neither is a process outside the cgroup. */
+    if (!evidence->some_denied && (!is_constrained(evidence) || evidence->job->is_uncounted))
         return false;
 
     /* Slurm denies only the files that it manages, so any other device opens for every job. */
@@ -110,7 +116,9 @@ static bool by_cgroup(const struct slurm_evidence *evidence, struct slurm_alloca
             add_device(allocation, device->device);
     }
     size_t open = allocation->device_count, held = evidence->job->held;
-    if (open == 0 || open > held)
+    if (open == 0)
+        return unproved(why, "its cgroup admits no device");
+    if (exceeds_job(evidence->job, open))
         return unproved(why, "it holds %zu device%s, but its cgroup admits %zu", held, plural(held),
                         open);
 
@@ -128,7 +136,7 @@ static bool by_uuids(const struct slurm_evidence *evidence, struct slurm_allocat
     struct mask_summary mask = summarise(evidence, allocation);
     if (!mask.uuids || mask.uuids < mask.entries)
         return false;
-    if (mask.uuids > evidence->job->held)
+    if (exceeds_job(evidence->job, mask.uuids))
         return unproved(why, "CUDA_VISIBLE_DEVICES names %zu devices, and the job holds %zu",
                         mask.uuids, evidence->job->held);
 
@@ -211,10 +219,7 @@ static bool may_count_files(const struct slurm_evidence *evidence)
     int gpu = slurm_list_index(types, "gpu"), shard = slurm_list_index(types, "shard");
     int mps = slurm_list_index(types, "mps");
     bool has_run = evidence->job->shares || (shard >= 0 && shard < gpu) || (mps >= 0 && mps < gpu);
-    bool has_slices = false;
-    for (size_t i = 0; i < evidence->machine->count; i++)
-        has_slices |= evidence->machine->devices[i].profile != NULL;
-    return (shard >= 0 || mps >= 0) && has_run && has_slices &&
+    return (shard >= 0 || mps >= 0) && has_run && evidence->machine->has_slices &&
            evidence->version < SLURM_SHARES_SLICES;
 }
 
@@ -261,7 +266,7 @@ static bool fits_mask(const struct slurm_evidence *evidence,
 static bool by_positions(const struct slurm_evidence *evidence, struct slurm_allocation *allocation,
                          migrun_error *why)
 {
-    if (!evidence->config || !positions_are_usable(evidence, why))
+    if (!evidence->config || evidence->job->is_uncounted || !positions_are_usable(evidence, why))
         return false;
 
     const struct slurm_numbering *chosen = NULL;
@@ -272,7 +277,7 @@ static bool by_positions(const struct slurm_evidence *evidence, struct slurm_all
             continue;
         if (chosen && !agrees(evidence->job, chosen, allocation))
             return unproved(why, "AutoDetect's order depends on Slurm's release; tell it with "
-                                 "`export " SLURM_VERSION_VARIABLE "=\"$(sinfo -V)\"`");
+                                 "'export " SLURM_VERSION_VARIABLE "=\"$(sinfo -V)\"'");
         chosen = table;
     }
     if (!chosen || !map_positions(evidence, chosen, allocation, why))
@@ -308,10 +313,23 @@ static bool by_count(const struct slurm_evidence *evidence, struct slurm_allocat
     return true;
 }
 
+/* Whatever else says so, a device that the cgroup denies is another job's or another task's. */
+static bool is_admitted(const struct slurm_evidence *evidence,
+                        const struct slurm_allocation *allocation, migrun_error *why)
+{
+    const struct slurm_device *devices = evidence->machine->devices;
+    for (size_t i = 0; i < evidence->machine->count; i++)
+        if (evidence->denied[i] &&
+            contains(allocation->devices, allocation->device_count, devices[i].device))
+            return unproved(why, "its variables name device %s, which its cgroup denies",
+                            devices[i].id);
+    return true;
+}
+
 bool slurm_prove(const struct slurm_evidence *evidence, struct slurm_allocation *allocation,
                  migrun_error *why)
 {
-    /* Slurm knows no UUID from a static gres.conf, so there the mask's must face the positions. */
+    /* Slurm writes no UUID from a static gres.conf, so there a script may have written them. */
     bool positions_first = is_static(evidence);
     bool (*const proofs[])(const struct slurm_evidence *, struct slurm_allocation *,
                            migrun_error *) = {
@@ -321,8 +339,8 @@ bool slurm_prove(const struct slurm_evidence *evidence, struct slurm_allocation 
         by_count,
     };
     for (size_t i = 0; i < ARRAY_SIZE(proofs); i++) {
-        allocation->device_count = 0;
-        if (proofs[i](evidence, allocation, why))
+        allocation->device_count = allocation->number_count = 0;
+        if (proofs[i](evidence, allocation, why) && is_admitted(evidence, allocation, why))
             return true;
     }
     allocation->device_count = 0;

@@ -20,7 +20,7 @@ struct slurm_evidence {
 };
 
 /*
- * Fills in the allocation, whose arrays must have room for the machine's devices and for any table.
+ * Fills in the allocation, whose arrays must have room for the snapshot's devices and any table.
  * Gives false otherwise, with the reason in `why` unless that is the missing configuration.
  */
 bool slurm_prove(const struct slurm_evidence *evidence, struct slurm_allocation *allocation,

@@ -173,6 +173,7 @@ migrun_status slurm_job_read(struct slurm_job *job, migrun_error *error)
     uint64_t on_node = number_variable("SLURM_GPUS_ON_NODE", 0);
     if (!job->held && on_node <= SLURM_MAX_HELD)
         job->held = on_node;
+    job->is_uncounted = !job->held && !variable("SLURMD_NODENAME");
     job->bound_per_task = role != ROLE_WHOLE_JOB && on_node > job->held;
     job->shares = number_variable("SLURM_SHARDS_ON_NODE", 0) > 0 ||
                   variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");

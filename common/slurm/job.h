@@ -11,6 +11,8 @@
 struct slurm_job {
     const char *id; /* NULL outside a job */
     size_t held;    /* how many devices; 0 for a job or step that asked for none */
+    /* `held` is 0 and proves nothing: slurmd's variables were dropped, as by docker or ssh. */
+    bool is_uncounted;
 
     /* The variable that gives their GRES positions, and those. NULL where none can be trusted. */
     const char *variable;

@@ -123,14 +123,27 @@ def test_a_job_submitted_from_a_step_leaves_that_steps_slice_alone(sim, slurm, t
 def test_a_slice_that_slurm_does_not_manage_is_nobodys(sim, slurm):
     machine = sim(f"a100-80gb={BALANCED}")
     cluster = slurm(machine, {"n1": "gpu:1g.10gb:2"}, constrain=True)
-    assert by_task(cluster, "--gres=gpu:1", *SHOW_GRANT) == [{positions(machine)[2]}]
+    uuids = positions(machine)
+    assert by_task(cluster, "--gres=gpu:1", *SHOW_GRANT) == [{uuids[2]}]
+    # Without the configuration the cgroup admits too many, but still rules out a neighbour's.
+    for uuid, granted in (uuids[2], {uuids[2]}), (uuids[3], set()):
+        words = ["env", "SLURM_CONF=/absent", f"CUDA_VISIBLE_DEVICES={uuid}", *SHOW_GRANT]
+        assert by_task(cluster, "--gres=gpu:1", *words) == [granted]
 
 
 def test_the_cgroup_alone_is_proof(sim, slurm):
     machine = sim(NODE)
     cluster = slurm(machine, constrain=True)
+    uuids = positions(machine)
     words = ["-n2", "--gpus-per-task=1g.10gb:1", "env", "SLURM_CONF=/absent", *SHOW_GRANT]
-    assert by_task(cluster, *words) == [{uuid} for uuid in positions(machine)[4:6]]
+    assert by_task(cluster, *words) == [{uuid} for uuid in uuids[4:6]]
+    # As in an ssh session that pam_slurm_adopt has put into the job.
+    dropped = ["SLURMD_NODENAME", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "CUDA_VISIBLE_DEVICES"]
+    adopted = ["env", *(f"--unset={name}" for name in dropped)]
+    assert by_task(cluster, "--gres=gpu:3g.40gb:1", *adopted, *SHOW_GRANT) == [{uuids[0]}]
+    for variables in [], adopted:
+        words = [*variables, "env", f"CUDA_VISIBLE_DEVICES={uuids[0]}", *SHOW_GRANT]
+        assert by_task(cluster, *words) == [set()]
 
 
 def test_a_task_does_not_start_on_a_stale_configuration(sim, slurm):

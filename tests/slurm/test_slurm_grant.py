@@ -61,6 +61,22 @@ def test_a_job_without_gpus_has_none(sim, host):
     assert prolog(host, job(None)) == set(), "a node without a driver runs the same prolog"
 
 
+def test_where_slurmds_variables_were_dropped_the_masks_uuids_stand(sim):
+    machine = sim(NODE)
+    uuids = positions(machine)
+    assert granted(machine, job(None, f"{uuids[5]},{uuids[9]}")) == {uuids[5], uuids[9]}
+    for mask in "5,9", f"{uuids[5]},9":
+        assert "not the job's other SLURM_ variables" in refusal(machine, job(None, mask))
+    for mask in None, "":
+        assert "no GPU" in refusal(machine, job(None, mask))
+
+
+def test_uuids_need_no_device_files(sim):
+    machine = sim("8xv100", "--fault", "fail:nvmlDeviceGetMinorNumber=3")
+    uuids = [device["uuid"] for device in machine.devices()][:7]
+    assert granted(machine, job("0,1,2,3,4,5,6", ",".join(uuids))) == set(uuids)
+
+
 def test_the_prolog_is_for_jobs(host):
     assert "TaskProlog" in host.migrun("slurm", "prolog", status=2).stderr
 
