@@ -57,8 +57,7 @@ migrun_status node_number(const struct node *node, const char *what, unsigned *v
 /* A map with no keys but `keys` (ended by NULL), of which the first `required` must be there. */
 migrun_status node_expect_keys(const struct node *node, const char *what, const char *const *keys,
                                size_t required, migrun_error *error);
-/* That the version under `key`, if it is there, is "v1". Check it before the keys that it decides.
- */
+/* That the version under `key`, if any, is "v1". Check it before the other keys. */
 migrun_status node_expect_v1(const struct node *map, const char *key, migrun_error *error);
 /* The one document of a file that may have only one. */
 migrun_status node_only_root(const struct node *roots, const struct node **root,

@@ -138,87 +138,89 @@ static void print_config(json_t *entries, const struct layout_settings *settings
     json_decref(entries);
 }
 
-/* Drops the cards that cannot be read, and says so. Returns the exit status that this earns. */
-static int keep_readable(const struct card **cards, size_t *count)
+static void warn_of_empty_instances(const struct card *card)
 {
-    size_t kept = 0;
-    for (size_t c = 0; c < *count; c++) {
-        if (cards[c]->error)
-            say("GPU %u is left out, since it cannot be read: %s", cards[c]->index,
-                cards[c]->error);
-        else
-            cards[kept++] = cards[c];
-    }
-    bool is_whole = kept == *count;
-    *count = kept;
-    return is_whole ? EXIT_DONE : EXIT_FAILED;
+    for (size_t i = 0; i < card->layout.count; i++)
+        if (!card->layout.instances[i].slice_count)
+            say_warning("GPU %u has a %s instance that holds no slice, which only a checkpoint can "
+                        "record",
+                        card->index, card->layout.instances[i].profile->name);
 }
 
-int run_export(void *settings_pointer, const struct operands *operands)
+static int export_cards(const struct choice *choice, const struct layout_settings *settings)
+{
+    const struct card *readable[LIMIT_GPUS];
+    size_t count = 0;
+    for (size_t c = 0; c < choice->count; c++) {
+        const struct card *card = choice->cards[c];
+        warn_of_empty_instances(card);
+        if (card->error)
+            say("GPU %u is left out, since it cannot be read: %s", card->index, card->error);
+        else
+            readable[count++] = card;
+    }
+    if (count)
+        print_config(entries_json(&choice->machine, readable, count), settings);
+    return count == choice->count ? EXIT_DONE : EXIT_FAILED;
+}
+
+int run_export(void *settings, const struct operands *operands)
 {
     (void)operands;
-    const struct layout_settings *settings = settings_pointer;
-    struct machine machine;
-    const struct card *cards[LIMIT_GPUS];
-    size_t count;
-    int status = choose_cards(&machine, 0, settings->gpus, cards, &count);
-    if (!status)
-        status = keep_readable(cards, &count);
-    for (size_t c = 0; c < count; c++)
-        for (size_t i = 0; i < cards[c]->layout.count; i++)
-            if (!cards[c]->layout.instances[i].slice_count)
-                say_warning("GPU %u has a %s instance that holds no slice, which only a checkpoint "
-                            "can record",
-                            cards[c]->index, cards[c]->layout.instances[i].profile->name);
-    if (count)
-        print_config(entries_json(&machine, cards, count), settings);
-    machine_free(&machine);
-    return status;
+    return with_chosen_cards(settings, 0, export_cards);
 }
 
-static int write_checkpoint(const struct card *const *cards, size_t count, const char *path)
+static int write_checkpoint(const json_t *document, const char *path)
 {
-    json_t *document = checkpoint_json(cards, count);
-    if (!path || equal(path, "-")) {
-        print_json(document);
-        return EXIT_DONE;
-    }
     char *json = json_dumps(document, JSON_INDENT(2));
     char *text = xasprintf("%s\n", json);
     migrun_error error;
     int status = replace_file(path, text, strlen(text), &error) ? report(&error) : EXIT_DONE;
     free(text);
     free(json);
+    return status;
+}
+
+/* Says why not. */
+static bool can_be_saved(const struct card *card)
+{
+    if (card->error || !card->uuid)
+        say("GPU %u cannot be read: %s; --gpus can leave it out", card->index,
+            card->error ? card->error : "the driver does not tell its UUID");
+    else if (card->places_guessed)
+        say("GPU %u: the driver does not tell where its instances are; run this as root on the "
+            "host",
+            card->index);
+    else
+        return true;
+    return false;
+}
+
+static int save_cards(const struct choice *choice, const struct layout_settings *settings)
+{
+    const struct card *capable[LIMIT_GPUS];
+    size_t count = 0;
+    bool is_whole = true;
+    for (size_t c = 0; c < choice->count; c++) {
+        if (!choice->cards[c]->capable)
+            continue;
+        is_whole &= can_be_saved(choice->cards[c]);
+        capable[count++] = choice->cards[c];
+    }
+    if (!is_whole)
+        return EXIT_FAILED;
+
+    json_t *document = checkpoint_json(capable, count);
+    bool to_file = settings->checkpoint_file && !equal(settings->checkpoint_file, "-");
+    int status = to_file ? write_checkpoint(document, settings->checkpoint_file) : EXIT_DONE;
+    if (!status && (settings->json || !to_file))
+        print_json(json_incref(document));
     json_decref(document);
     return status;
 }
 
-int run_checkpoint(void *settings_pointer, const struct operands *operands)
+int run_checkpoint(void *settings, const struct operands *operands)
 {
     (void)operands;
-    const struct layout_settings *settings = settings_pointer;
-    struct machine machine;
-    const struct card *cards[LIMIT_GPUS];
-    size_t count;
-    int status = choose_cards(&machine, MACHINE_WITH_SLICE_PLACES, settings->gpus, cards, &count);
-    size_t capable = 0;
-    for (size_t c = 0; c < count; c++) {
-        const struct card *card = cards[c];
-        if (card->error || !card->uuid)
-            say("GPU %u cannot be read: %s; --gpus can leave it out", card->index,
-                card->error ? card->error : "the driver does not tell its UUID");
-        else if (card->places_guessed)
-            say("GPU %u: the driver does not tell where its instances are; run this as root on the "
-                "host",
-                card->index);
-        if (card->error || !card->uuid || card->places_guessed)
-            status = EXIT_FAILED;
-        if (card->capable)
-            cards[capable++] = card;
-    }
-    if (!status)
-        status =
-            write_checkpoint(cards, capable, settings->json ? NULL : settings->checkpoint_file);
-    machine_free(&machine);
-    return status;
+    return with_chosen_cards(settings, MACHINE_WITH_SLICE_PLACES, save_cards);
 }

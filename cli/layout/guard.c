@@ -11,7 +11,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define LOCK_FOLDER "/run/lock"
+/* Not /run/lock, where any user could make the file first and hold it for ever. */
+#define LOCK_FOLDER "/run"
 
 migrun_status guard_lock(struct guard *guard, migrun_error *error)
 {
@@ -21,11 +22,7 @@ migrun_status guard_lock(struct guard *guard, migrun_error *error)
     if (status)
         return status;
     sysroot_path(path, LOCK_FOLDER "/migrun-layout.lock");
-    /* In a shared folder the kernel may refuse O_CREAT on another user's file, even to root. */
-    int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-    guard->lock = open(path, flags);
-    if (guard->lock < 0 && errno == ENOENT)
-        guard->lock = open(path, flags | O_CREAT, 0600);
+    guard->lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     if (guard->lock < 0)
         return fail_errno(error, "cannot open the lock %s (changing a layout needs root)", path);
     guard->locked = true;

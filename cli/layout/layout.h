@@ -33,9 +33,16 @@ int survey_plan(struct survey *survey, unsigned details);
 int survey_show(struct survey *survey, bool json);
 void survey_close(struct survey *survey);
 
-/* Reads the machine, and lists the cards that --gpus chooses in `chosen`. */
-int choose_cards(struct machine *machine, unsigned details, uint64_t gpus,
-                 const struct card *chosen[LIMIT_GPUS], size_t *count);
+/* The machine, and those of its cards that --gpus chooses. */
+struct choice {
+    struct machine machine;
+    const struct card *cards[LIMIT_GPUS];
+    size_t count;
+};
+
+/* Reads the machine and hands the choice to `use`. Both return an exit status. */
+int with_chosen_cards(const struct layout_settings *settings, unsigned details,
+                      int (*use)(const struct choice *, const struct layout_settings *));
 
 /* Appends how a card stands, as --want spells it, with any instances that hold no slice. */
 void describe_state(const struct card *card, struct buf *out);

@@ -26,8 +26,7 @@ static void add_processes(const migrun_device *device, struct buf *holders)
     }
 }
 
-/* Leases that cannot be read are left out here, since apply takes them before it changes a thing.
- */
+/* An unreadable lease is left out: apply takes each lease before it changes anything. */
 static void add_leases(const migrun_device *device, struct buf *holders)
 {
     migrun_holders *leases;
@@ -169,8 +168,7 @@ static void read_card(struct card *card, const migrun_gpu *gpu)
         .index = migrun_gpu_index(gpu),
         .uuid = migrun_gpu_uuid(gpu),
         .name = migrun_gpu_name(gpu),
-        /* What else is wrong with a card that has no MIG, such as a display's, is no matter here.
-         */
+        /* The faults of a card without MIG, such as a display's, do not matter here. */
         .error = mode == MIGRUN_MIG_UNSUPPORTED ? NULL : migrun_gpu_error(gpu),
         .capable = mode != MIGRUN_MIG_UNSUPPORTED,
         .enabled = mode == MIGRUN_MIG_ENABLED,

@@ -150,11 +150,12 @@ static void plan_card(struct card_plan *plan, const struct goal *goal)
     const struct card *card = plan->card;
     const struct entry *entry = plan->entry;
     bool needs_profiles = !goal->mode_only && (entry->wish_count || entry->placed_count);
+    bool is_unidentified = card->capable && entry->filter_count && !card->pci_id;
     plan->enabled = entry->enabled;
-    if (card->error) {
+    if (card->error || is_unidentified) {
         plan->obstacle = OBSTACLE_UNREADABLE;
         buf_printf(&plan->why, "GPU %u cannot be read: %s; --gpus can leave it out", card->index,
-                   card->error);
+                   card->error ? card->error : "the driver does not tell its id for device-filter");
     } else if (plan->enabled && !card->capable) {
         blame(plan, &goal->config, entry->line, OBSTACLE_NOT_OFFERED);
         buf_puts(&plan->why, "does not support MIG");

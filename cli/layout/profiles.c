@@ -86,40 +86,39 @@ static json_t *profile_json(const struct card *card, const struct profile *profi
                      free_starts);
 }
 
-static json_t *cards_json(const struct machine *machine, const struct card *const *cards,
-                          size_t count)
+static json_t *cards_json(const struct choice *choice)
 {
     json_t *gpus = json_array();
-    for (size_t c = 0; c < count; c++) {
-        json_t *object = card_json(cards[c]);
+    for (size_t c = 0; c < choice->count; c++) {
+        const struct card *card = choice->cards[c];
+        json_t *object = card_json(card);
         json_t *profiles = json_array();
-        for (size_t p = 0; p < cards[c]->profile_count && !cards[c]->error; p++)
-            json_array_append_new(profiles, profile_json(cards[c], &cards[c]->profiles[p]));
+        for (size_t p = 0; p < card->profile_count && !card->error; p++)
+            json_array_append_new(profiles, profile_json(card, &card->profiles[p]));
         json_object_set_new(object, "profiles", profiles);
         json_array_append_new(gpus, object);
     }
-    json_t *document = machine_json(machine);
+    json_t *document = machine_json(&choice->machine);
     json_object_set_new(document, "gpus", gpus);
     return document;
 }
 
-int run_profiles(void *settings_pointer, const struct operands *operands)
+static int show_profiles(const struct choice *choice, const struct layout_settings *settings)
 {
-    (void)operands;
-    const struct layout_settings *settings = settings_pointer;
-    struct machine machine;
-    const struct card *cards[LIMIT_GPUS];
-    size_t count;
-    int status = choose_cards(&machine, 0, settings->gpus, cards, &count);
-    for (size_t c = 0; c < count; c++) {
-        card_warn(cards[c]);
+    for (size_t c = 0; c < choice->count; c++) {
+        card_warn(choice->cards[c]);
         if (settings->json)
             continue;
         print_text("%s", c ? "\n" : "");
-        print_card(cards[c]);
+        print_card(choice->cards[c]);
     }
-    if (!status && settings->json)
-        print_json(cards_json(&machine, cards, count));
-    machine_free(&machine);
-    return status;
+    if (settings->json)
+        print_json(cards_json(choice));
+    return EXIT_DONE;
+}
+
+int run_profiles(void *settings, const struct operands *operands)
+{
+    (void)operands;
+    return with_chosen_cards(settings, 0, show_profiles);
 }

@@ -50,14 +50,17 @@ static int read_machine(struct machine *machine, unsigned details, uint64_t gpus
     return EXIT_DONE;
 }
 
-int choose_cards(struct machine *machine, unsigned details, uint64_t gpus,
-                 const struct card *chosen[LIMIT_GPUS], size_t *count)
+int with_chosen_cards(const struct layout_settings *settings, unsigned details,
+                      int (*use)(const struct choice *, const struct layout_settings *))
 {
-    int status = read_machine(machine, details, gpus);
-    *count = 0;
-    for (size_t c = 0; c < machine->count && !status; c++)
-        if (!gpus || gpus >> c & 1)
-            chosen[(*count)++] = &machine->cards[c];
+    struct choice choice = {0};
+    int status = read_machine(&choice.machine, details, settings->gpus);
+    for (size_t c = 0; c < choice.machine.count && !status; c++)
+        if (!settings->gpus || settings->gpus >> c & 1)
+            choice.cards[choice.count++] = &choice.machine.cards[c];
+    if (!status)
+        status = use(&choice, settings);
+    machine_free(&choice.machine);
     return status;
 }
 

@@ -109,6 +109,15 @@ def test_an_obstacle_on_the_last_card_keeps_the_first_untouched(sim, fault, want
     assert node.changes("apply", "-f", "-", input=text, status=status) == []
 
 
+def test_a_filter_never_matches_a_card_that_hides_its_id(sim):
+    node = Node(sim(BALANCED))
+    text = config(entry(device_filter="0x233010DE"))
+    faults = {"MIGRUN_SIM_FAULTS": "fail:nvmlDeviceGetPciInfo"}
+    said = node.layout("apply", "-f", "-", input=text, env=faults, status=1).stderr
+    assert "GPU 0 cannot be read" in said
+    assert node.state() == [BALANCED_STATE]
+
+
 def test_the_mode_changes_only_on_an_idle_card(sim):
     node = Node(sim("a100-40gb", "--fault", "busy:0"))
     assert "must be idle to change its MIG mode" in node.apply("7g", status=1).stderr
@@ -195,7 +204,7 @@ def test_the_simulators_environment_never_changes_a_driver_that_seems_real(sim):
 def test_a_second_apply_waits_for_the_lock(sim):
     node = Node(sim(BALANCED))
     node.apply("3g,2g,1g:2")
-    lock = Path(node.machine.env["MIGRUN_SYSROOT"], "run/lock/migrun-layout.lock")
+    lock = Path(node.machine.env["MIGRUN_SYSROOT"], "run/migrun-layout.lock")
     with lock.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         second = node.start("apply", "--want", "1g.5gb:7")
@@ -342,8 +351,10 @@ SAMPLE_MACHINE = ("h100=1g.20gb@0,0c.1g.10gb@3,2c.3g.40gb@4,1c.3g.40gb a30", "--
 
 def test_a_checkpoint_is_mig_parteds_json_and_restores_each_place(sim):
     node = Node(sim(*SAMPLE_MACHINE))
-    node.layout("checkpoint", "-f", "saved.json")
-    assert (node.machine.folder / "saved.json").read_text() == SAMPLE.read_text()
+    for flags, printed in ([], ""), (["--json"], SAMPLE.read_text()):
+        assert node.layout("checkpoint", "-f", "saved.json", *flags).stdout == printed
+        assert (node.machine.folder / "saved.json").read_text() == SAMPLE.read_text()
+        (node.machine.folder / "saved.json").unlink()
     assert node.changes("restore", "-f", SAMPLE) == []
 
     kept = node.uuids()[0]
