@@ -154,7 +154,12 @@ static double planned_weight(const struct pace_question *question, struct estima
     else /* half an item more, or rounding would leave single items that each cost a start-up */
         seconds += question->item_weight / own.speed / 2;
     seconds = fmin(seconds, fmax(STARTUPS_A_TASK * startup, SHORTEST_AIM));
-    return fmin(seconds * own.speed, GROWTH * pace->most_weight);
+    /*
+     * A few uneven items can pass for a long start-up and a high speed. So a group more than
+     * doubles only as far as the device has shown with its start-ups counted as work.
+     */
+    double proven = fmax(seconds * pace->weight / pace->seconds, 2 * pace->most_weight);
+    return fmin(fmin(seconds * own.speed, proven), GROWTH * pace->most_weight);
 }
 
 double pace_next_weight(const struct pace_question *question)

@@ -91,14 +91,21 @@ TEST(other_speeds_do_as_well)
 
 TEST(items_of_uneven_cost_spoil_little)
 {
-    double sum = 0, worst = 0;
-    for (uint64_t seed = 0; seed < 100; seed++) {
-        double ratio = play(&(struct scene){{2.4, 2, 1, 0.6}, 2000, 100, 0.7}, seed).ratio;
-        sum += ratio;
-        worst = fmax(worst, ratio);
+    static const struct {
+        size_t items;
+        double worst;
+    } cases[] = {{200, 1.35}, {500, 1.15}, {2000, 1.10}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct scene scene = {{2.4, 2, 1, 0.6}, cases[i].items, 100, 0.7};
+        double sum = 0, worst = 0;
+        for (uint64_t seed = 0; seed < 200; seed++) {
+            double ratio = play(&scene, seed).ratio;
+            sum += ratio;
+            worst = fmax(worst, ratio);
+        }
+        assert_true(sum / 200 <= 1.10);
+        assert_true(worst <= cases[i].worst);
     }
-    assert_true(sum / 100 <= 1.10);
-    assert_true(worst <= 1.15);
 }
 
 TEST(items_that_take_hours_run_one_at_a_time)
