@@ -62,7 +62,6 @@ struct device_tally {
     uint64_t items;
     uint64_t failed_tasks;
     double busy_seconds;
-    double asked_driver_at;
 };
 
 struct progress {

@@ -1,6 +1,7 @@
 /* The command line of `map`. */
 #include "cli/devices.h"
 #include "cli/map/map.h"
+#include "cli/work/supervisor.h"
 #include "common/error.h"
 #include "common/units.h"
 
@@ -62,11 +63,9 @@ sigset_t map_signals(const struct map_options *options)
     static const int usual[] = {SIGINT, SIGTERM, SIGHUP};
     sigset_t signals;
     sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
-        struct sigaction action;
-        if (sigaction(usual[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+    for (size_t i = 0; i < ARRAY_SIZE(usual); i++)
+        if (!signal_is_ignored(usual[i]))
             sigaddset(&signals, usual[i]);
-    }
     if (options->drain_signal)
         sigaddset(&signals, options->drain_signal);
     return signals;

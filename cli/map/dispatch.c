@@ -187,7 +187,8 @@ static void start(struct batch *batch, struct worker *worker, struct group *grou
     int stdout_fd = STREAM_LINES;
     migrun_error error;
     if (task_make_files(batch->plan, task, &stdout_fd, &error)) {
-        bool own_fault = errno == ENAMETOOLONG || errno == EEXIST || errno == EILSEQ;
+        bool own_fault =
+            errno == ENAMETOOLONG || errno == EEXIST || errno == EILSEQ || errno == EINVAL;
         if (own_fault) {
             settle_failure(worker, task, &(struct failure){error.message, task->name});
             return;

@@ -1,12 +1,17 @@
 #include "cli/map/header.h"
 
+#include "cli/alloc.h"
 #include "cli/map/cells.h"
+#include "cli/work/template.h"
+
+#include <stdlib.h>
 
 struct record_shape {
     size_t line;
     size_t count;
     size_t filled;
-    size_t named; /* cells that a template names */
+    size_t named;  /* cells that a template names */
+    size_t wanted; /* those of them whose name has no other meaning */
 };
 
 /* The sample's records that are not blank, as one separator reads them. */
@@ -22,12 +27,25 @@ struct candidate {
     size_t width;
 };
 
+bool is_built_in(const char *name)
+{
+    char *text = xasprintf("{%s}", name);
+    struct template *template = NULL;
+    struct template_scope scope = {.task_names = TASK_NAME_BIT(TASK_OUTPUTS) - 1};
+    bool known = template_compile_text(text, &scope, &template, NULL) != MIGRUN_OK ||
+                 !equal(template_prefix(template), text);
+    template_free(template);
+    free(text);
+    return known;
+}
+
 static bool is_named(const struct words *templates, const char *name)
 {
     size_t length = strlen(name);
     for (const char *text = NULL; length && (text = words_next(templates, text));)
         for (const char *at = text; (at = strchr(at, '{')); at++)
-            if (strncmp(at + 1, name, length) == 0 && at[length + 1] == '}')
+            if (strncmp(at + 1, name, length) == 0 && at[length + 1] == '}' &&
+                (at == text || at[-1] != '$'))
                 return true;
     return false;
 }
@@ -45,9 +63,12 @@ static void read_sample(const struct words *lines, const struct words *templates
         cells_feed(&cells, line);
         if (cells.in_quotes || !cells.filled)
             continue;
-        struct record_shape shape = {first, cells.words.count, cells.filled, 0};
+        struct record_shape shape = {first, cells.words.count, cells.filled};
         for (const char *cell = NULL; (cell = words_next(&cells.words, cell));)
-            shape.named += is_named(templates, cell);
+            if (is_named(templates, cell)) {
+                shape.named++;
+                shape.wanted += !is_built_in(cell);
+            }
         reading->records[reading->count++] = shape;
     }
     words_free(&cells.words);
@@ -96,11 +117,12 @@ static struct candidate judge(const struct reading *reading, char separator)
     size_t width = usual_width(reading);
     size_t header = width > 1 ? first_full_record(reading, width) : 0;
     for (size_t i = 0; i < reading->count; i++)
-        if (reading->records[i].named > reading->records[header].named)
+        if (reading->records[i].wanted > reading->records[header].wanted)
             header = i;
     const struct record_shape *record = &reading->records[header];
     size_t agreeing = record->count > 1 && width > 1 ? count_of_width(reading, width) : 0;
-    return (struct candidate){{separator, record->line}, record->named, agreeing, record->count};
+    return (struct candidate){
+        {separator, record->line, record->named > 0}, record->named, agreeing, record->count};
 }
 
 static bool is_better(const struct candidate *a, const struct candidate *b)

@@ -3,6 +3,8 @@
 
 #include "cli/work/words.h"
 
+#include <stdbool.h>
+
 enum {
     HEADER_SAMPLE_LINES = 64
 };
@@ -10,7 +12,10 @@ enum {
 struct header_place {
     char separator; /* '\n' for a table of one column */
     size_t line;    /* from 0 */
+    bool named;     /* a template names one of its cells */
 };
 
 /* `templates` are texts in which {NAME} marks NAME as a likely column. */
 struct header_place header_find(const struct words *lines, const struct words *templates);
+/* Whether {NAME} means something without a table. */
+bool is_built_in(const char *name);

@@ -26,6 +26,7 @@ void history_free(struct history *history)
 {
     free(history->marks);
     free(history->taken_name);
+    free(history->output_as_input);
     free(history->outputs);
     words_free(&history->paths);
     *history = (struct history){history->items, history->keep_outputs, history->planned_names};
@@ -48,6 +49,14 @@ static void note_absent_task(struct history *history, const struct record *done)
         if (!history->taken_name && is_given(done->outputs[kind]) &&
             items_find(history->planned_names, done->outputs[kind], 0) != NO_ITEM)
             history->taken_name = xstrdup(done->outputs[kind]);
+}
+
+static void note_outputs_among_inputs(struct history *history, const struct record *done)
+{
+    for (int kind = 0; kind < OUTPUT_KINDS && history->planned_names; kind++)
+        if (!history->output_as_input && is_given(done->outputs[kind]) &&
+            items_hold_path(history->items, done->outputs[kind]))
+            history->output_as_input = xstrdup(done->outputs[kind]);
 }
 
 void history_note_done(struct history *history, const struct record *done)
@@ -125,6 +134,7 @@ static void on_record(struct replay *replay, const struct record *record)
         open_task(loader, record);
     if (record->kind == RECORD_DONE) {
         history_note_done(history, record);
+        note_outputs_among_inputs(history, record);
     } else if (record->kind == RECORD_NAMED || record->kind == RECORD_ENDED) {
         struct open_task *task = find_open(loader, record->task);
         if (task && task->done == (record->kind == RECORD_NAMED)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/map/state.h"
+#include "cli/work/words.h"
 
 enum item_mark {
     ITEM_DONE = 1,
@@ -27,8 +28,9 @@ struct history {
     size_t unnamed;      /* done tasks of living runs whose outputs are still drafts */
     uint64_t digest;     /* of the done tasks that hold current items */
     uint64_t then_serial;
-    char then_digest[40]; /* what the last --then succeeded for, or "" */
-    char *taken_name;     /* a planned name that the output of an absent item has */
+    char then_digest[40];  /* what the last --then succeeded for, or "" */
+    char *taken_name;      /* a planned name that the output of an absent item has */
+    char *output_as_input; /* a recorded output that is now among the items */
     struct finished_output *outputs;
     size_t output_count;
     struct words paths;

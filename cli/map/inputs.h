@@ -3,12 +3,13 @@
 
 #include "cli/command.h"
 #include "cli/map/items.h"
-#include "cli/work/template.h"
+#include "cli/work/words.h"
 
 struct inputs {
     struct items items; /* to be indexed after the last source */
     char **columns;     /* of a table */
     size_t column_count;
+    bool count_only;  /* set it to keep no item, and to say nothing */
     bool line_breaks; /* some item holds one */
 };
 
@@ -23,6 +24,6 @@ migrun_status inputs_read_folder(struct inputs *inputs, const char *path,
                                  const struct text_list *patterns, const struct words *skipped,
                                  migrun_error *error);
 /* An unknown name in braces passes unchanged, so this looks for slips in the names of columns. */
-migrun_status inputs_check_columns(const struct inputs *inputs, const char *text,
-                                   const struct template_scope *scope, migrun_error *error);
+migrun_status inputs_check_columns(const struct inputs *inputs, const struct words *templates,
+                                   migrun_error *error);
 void inputs_free(struct inputs *inputs);

@@ -2,7 +2,9 @@
 
 #include "cli/alloc.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* FNV-1a, then MurmurHash3's finaliser, so that texts which differ in one digit spread evenly. */
 uint64_t stable_hash(const char *text)
@@ -57,10 +59,17 @@ static void reset_index(struct items *items)
     memset(items->index, 0xff, items->index_size * sizeof(*items->index));
 }
 
-void items_append(struct items *items, const char *text)
+bool items_append(struct items *items, const char *text)
 {
-    APPEND(items->list, items->count) = (struct item){items->texts.size, short_hash(text), 0};
-    words_add(&items->texts, text);
+    struct item item = {items->texts.length, short_hash(text), 0};
+    buf_add(&items->texts, text, strlen(text) + 1);
+    struct item *list =
+        items->texts.failed ? NULL : array_grow(items->list, items->count, sizeof(*list));
+    if (!list)
+        return false;
+    items->list = list;
+    list[items->count++] = item;
+    return true;
 }
 
 void items_index(struct items *items)
@@ -92,7 +101,8 @@ uint32_t items_find_or_add(struct items *items, const char *text, uint32_t copy)
     if (number != NO_ITEM)
         return number;
     number = items->count;
-    items_append(items, text);
+    if (!items_append(items, text))
+        out_of_memory();
     items->list[number].copy = copy;
     if (2 * (size_t)items->count > items->index_size) {
         reset_index(items);
@@ -117,6 +127,27 @@ uint32_t items_find_after(const struct items *items, uint32_t last, const char *
     return items_find(items, text, copy);
 }
 
+bool items_hold_path(const struct items *items, const char *path)
+{
+    static char here[PATH_MAX + 1];
+    if (!here[0] && getcwd(here, PATH_MAX) && here[1])
+        here[strlen(here)] = '/';
+    if (starts_with(path, here))
+        path += strlen(here);
+    while (starts_with(path, "./"))
+        path += 2;
+    const char *prefixes[] = {"", "./", here};
+    bool held = false;
+    for (size_t i = 0; !held && i < ARRAY_SIZE(prefixes); i++) {
+        char spelt[PATH_MAX];
+        if (strlen(prefixes[i]) + strlen(path) < sizeof(spelt)) {
+            stpcpy(stpcpy(spelt, prefixes[i]), path);
+            held = items_find(items, spelt, 0) != NO_ITEM;
+        }
+    }
+    return held;
+}
+
 const char *items_text(const struct items *items, uint32_t item)
 {
     return items->texts.data + items->list[item].offset;
@@ -126,7 +157,7 @@ void items_free(struct items *items)
 {
     free(items->list);
     free(items->index);
-    words_free(&items->texts);
+    buf_free(&items->texts);
     *items = (struct items){0};
 }
 

@@ -1,9 +1,7 @@
-/* A list of texts that can be searched, at about 24 bytes an item beyond its text. Start with {0}.
- */
+/* A searchable list of texts, at about 24 bytes an item beyond its text. Start with {0}. */
 #pragma once
 
-#include "cli/work/words.h"
-#include "common/base.h"
+#include "common/buf.h"
 
 #define NO_ITEM UINT32_MAX
 
@@ -21,7 +19,7 @@ struct items {
     struct item *list;
     uint32_t count;
     uint32_t repeats; /* items whose `copy` is not 0 */
-    struct words texts;
+    struct buf texts;
     uint32_t *index;
     size_t index_size;
 };
@@ -30,7 +28,7 @@ struct items {
 uint64_t stable_hash(const char *text);
 
 /* Builds a list in which texts may repeat. Index it once, after the last, before any search. */
-void items_append(struct items *items, const char *text);
+bool items_append(struct items *items, const char *text); /* false without memory */
 void items_index(struct items *items);
 
 /* Each returns the item's number, or NO_ITEM. */
@@ -40,6 +38,9 @@ uint32_t items_find(const struct items *items, const char *text, uint32_t copy);
 /* The same, and much quicker in a long list where the item is the one after `last`. */
 uint32_t items_find_after(const struct items *items, uint32_t last, const char *text,
                           uint32_t copy);
+
+/* Whether an item is this path, with or without "./" or the working folder before it. */
+bool items_hold_path(const struct items *items, const char *path);
 
 /* Valid until the next item is added. */
 const char *items_text(const struct items *items, uint32_t item);

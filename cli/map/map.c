@@ -45,6 +45,11 @@ static migrun_status read_state(struct map *map, migrun_error *error)
                     "%s is the output of an item from an earlier run, and a new item's would "
                     "replace it; put {} or {task} in the template, and add --allow-change",
                     map->history.taken_name);
+    if (!status && map->history.output_as_input)
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "%s is an output of an earlier run, and is now among the inputs; leave the "
+                    "outputs out, as with --match",
+                    map->history.output_as_input);
     return status;
 }
 

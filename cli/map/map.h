@@ -7,7 +7,7 @@
  *     backlog, queue, pace, health  what runs where; all but backlog are pure
  *     batch, dispatch               the event loop
  *     task, process, persistent     running it
- *     settle, durable               what its end means
+ *     settle, durable, presence     what its end means
  *     progress, then                reporting, and the last step
  */
 #pragma once

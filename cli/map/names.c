@@ -63,10 +63,11 @@ static migrun_status add_name(struct plan *plan, int kind, uint32_t item, migrun
     char *name = names_expand(plan, kind, item, ""), *shown = NULL;
     uint32_t known = plan->output_names.count;
     migrun_status status = MIGRUN_OK;
-    if (items_find(items, name, 0) != NO_ITEM)
+    if (items_hold_path(items, name))
         status =
             fail(error, MIGRUN_ERR_INPUT,
-                 "%s: the output %s would replace an input; give outputs a folder of their own",
+                 "%s: the output %s would replace an input; give outputs a folder of their own, "
+                 "or narrow the inputs",
                  OPTION_NAMES[kind], name);
     else if (items_find_or_add(&plan->output_names, name, 0) < known)
         status = fail(error, MIGRUN_ERR_INPUT,

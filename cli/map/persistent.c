@@ -161,6 +161,10 @@ static void take_answer(struct worker *worker, const char *line)
         process_check_task(worker, task);
         return;
     }
+    if (worker->batch->phase == BATCH_STOPPING) { /* being stopped is what failed it */
+        settle_unfinished(worker, task);
+        return;
+    }
     const char *message = strchr(line, ' ');
     char reason[REASON_SIZE];
     snprintf(reason, sizeof(reason), "%s%s%s", oom ? "ran out of memory" : "was answered with fail",

@@ -6,6 +6,9 @@
 #include "common/text.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
+
+#define HUGE_FILE_BYTES (384 * MIB)
 
 #define ITEM_NAMES (TASK_NAME_BIT(TASK_ITEM) | TASK_NAME_BIT(TASK_BASE) | TASK_NAME_BIT(TASK_STEM))
 #define OUTPUT_NAMES (ITEM_NAMES | TASK_NAME_BIT(TASK_TASK))
@@ -70,18 +73,37 @@ static migrun_status fail_no_items(const struct map_options *options, migrun_err
                 options->folders.items[0], options->patterns.items[0]);
 }
 
+static migrun_status read_file(struct inputs *inputs, const struct map_options *options,
+                               const struct words *templates, migrun_error *error)
+{
+    return options->from ? inputs_read_list(inputs, options->from, options->nul, error)
+                         : inputs_read_table(inputs, options->table, templates, error);
+}
+
+/* Under a job's memory limit, holding a file this large could be fatal before it was refused. */
+static migrun_status count_if_huge(const struct map_options *options, const struct words *templates,
+                                   migrun_error *error)
+{
+    const char *path = options->from ? options->from : options->table;
+    struct stat info;
+    if (equal(path, "-") || stat(path, &info) != 0 || (uint64_t)info.st_size < HUGE_FILE_BYTES)
+        return MIGRUN_OK;
+    struct inputs counted = {.count_only = true};
+    migrun_status status = read_file(&counted, options, templates, error);
+    inputs_free(&counted);
+    return status;
+}
+
 static migrun_status read_items(struct plan *plan, const struct words *templates,
                                 migrun_error *error)
 {
     const struct map_options *options = plan->options;
     struct inputs *inputs = &plan->inputs;
     migrun_status status = MIGRUN_OK;
-    if (options->from)
-        status = inputs_read_list(inputs, options->from, options->nul, error);
-    else if (options->table)
-        status = inputs_read_table(inputs, options->table, templates, error);
-    else if (options->folders.count)
+    if (options->folders.count)
         status = read_folders(plan, error);
+    else if (!options->listed && !(status = count_if_huge(options, templates, error)))
+        status = read_file(inputs, options, templates, error);
     for (char **item = options->listed; item && *item && !status; item++)
         status = inputs_add(inputs, *item, error);
     if (status)
@@ -238,9 +260,8 @@ migrun_status plan_make(struct plan *plan, const struct map_options *options, mi
         status = read_items(plan, &templates, error);
     if (!status)
         status = compile_templates(plan, error);
-    for (const char *text = NULL; !status && options->table && !options->work.no_expand &&
-                                  (text = words_next(&templates, text));)
-        status = inputs_check_columns(&plan->inputs, text, &plan->work.scope, error);
+    if (!status && options->table && !options->work.no_expand)
+        status = inputs_check_columns(&plan->inputs, &templates, error);
     if (!status)
         status = plan_handover(plan, &templates, error);
     if (!status)

@@ -17,22 +17,24 @@ struct rows {
     size_t line;        /* the number of the last line read */
     size_t record_line; /* where the last record began */
     size_t header_line;
-    bool titled;
+    bool guessed;
     struct cells cells;
     struct words header; /* as written, with its cells that name nothing */
     struct words columns;
     struct words row;
 };
 
-/* As around a table that was copied from Markdown. */
-static bool is_code_fence(const char *line)
+/* The fence around a table that was copied from Markdown, or the rule under its header. */
+static bool is_decoration(const char *line)
 {
-    return starts_with(line, "```") && !line[3 + strspn(line + 3, "ctsv")];
+    if (starts_with(line, "```"))
+        return !line[3 + strspn(line + 3, "ctsv")];
+    return !line[strspn(line, "-:|+ ")] && strstr(line, "--") && strpbrk(line, "|+");
 }
 
 static bool is_blank(const char *line)
 {
-    return !line[strspn(line, " \t,;")] || is_code_fence(line);
+    return !line[strspn(line, " \t,;")] || is_decoration(line);
 }
 
 static migrun_status read_sample(struct rows *rows, migrun_error *error)
@@ -83,7 +85,7 @@ static migrun_status next_record(struct rows *rows, bool *found, migrun_error *e
             return status;
         if (!cells->in_quotes) {
             rows->record_line = rows->line;
-            line = is_code_fence(line) ? "" : line;
+            line = is_decoration(line) ? "" : line;
         }
         if (!line || !cells_feed(cells, line))
             return fail_record(rows, "a quote is not closed; inside quotes, write a quote as \"\"",
@@ -132,7 +134,7 @@ migrun_status rows_open(struct text_reader *reader, const char *name, const stru
 
     struct header_place place = header_find(&rows->sample, templates);
     rows->cells.separator = place.separator;
-    rows->titled = place.line > 0;
+    rows->guessed = place.line > 0 || !place.named;
     for (size_t i = 0; i < place.line && !status; i++) {
         const char *title;
         status = next_line(rows, &title, error);
@@ -150,9 +152,14 @@ const struct words *rows_columns(const struct rows *rows)
     return &rows->columns;
 }
 
-size_t rows_header_under_title(const struct rows *rows)
+bool rows_header_is_guess(const struct rows *rows)
 {
-    return rows->titled ? rows->header_line : 0;
+    return rows->guessed;
+}
+
+size_t rows_line(const struct rows *rows)
+{
+    return rows->record_line;
 }
 
 /* As where two files were joined. In a single column it may well be a value. */

@@ -14,8 +14,10 @@ struct rows;
 migrun_status rows_open(struct text_reader *reader, const char *name, const struct words *templates,
                         struct rows **opened, migrun_error *error);
 const struct words *rows_columns(const struct rows *rows);
-/* The header's line number where text stands above it, and otherwise 0. */
-size_t rows_header_under_title(const struct rows *rows);
+/* Whether text stands above the header, or no template bears it out. */
+bool rows_header_is_guess(const struct rows *rows);
+/* The line on which the header, and later the last row, began. */
+size_t rows_line(const struct rows *rows);
 /* The next row, one cell a column with CELL_SEPARATOR between them, or NULL at the end. */
 migrun_status rows_next(struct rows *rows, const char **row, migrun_error *error);
 void rows_close(struct rows *rows);

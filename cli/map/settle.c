@@ -3,6 +3,7 @@
 #include "cli/map/backlog.h"
 #include "cli/map/batch.h"
 #include "cli/map/durable.h"
+#include "cli/map/presence.h"
 #include "cli/output.h"
 #include "common/units.h"
 
@@ -12,7 +13,6 @@
 
 /* A program may meet a full disk a little before the last block is gone. */
 #define NEARLY_FULL (64 * KIB)
-#define DRIVER_ASKING_INTERVAL 1.0
 
 static struct record_item record_item(const struct batch *batch, uint32_t item)
 {
@@ -197,26 +197,6 @@ void settle_commit(struct batch *batch)
     }
 }
 
-/* A device is lost only if the driver says so: a launcher short of memory proves nothing. */
-static bool is_lost(struct batch *batch, const struct slot *slot)
-{
-    struct device_tally *tally = &batch->tallies[slot->device_index];
-    double now = monotonic_now();
-    if (tally->asked_driver_at && now < tally->asked_driver_at + DRIVER_ASKING_INTERVAL &&
-        batch->health[slot->device_index].streak != HEALTH_BENCH_STREAK - 1)
-        return false;
-    tally->asked_driver_at = now;
-    migrun_snapshot *snapshot;
-    migrun_status status = migrun_snapshot_take(0, &snapshot, NULL);
-    if (status)
-        return status != MIGRUN_ERR_MEMORY && status != MIGRUN_ERR_SYSTEM;
-    bool found = false;
-    for (size_t i = 0; i < migrun_snapshot_device_count(snapshot); i++)
-        found |= equal(migrun_device_uuid(migrun_snapshot_device(snapshot, i)), slot->uuid);
-    migrun_snapshot_free(snapshot);
-    return !found;
-}
-
 static bool has_larger_slot(const struct batch *batch, const struct slot *slot)
 {
     for (size_t i = 0; i < batch->worker_count; i++) {
@@ -292,7 +272,8 @@ void settle_failure(struct worker *worker, struct task *task, const struct failu
     struct failure kept = {failure->reason, log_name, failure->out_of_memory};
     struct group *group = discard(batch, task, failure->reason);
 
-    if (batch->health[slot->device_index].retired || is_lost(batch, slot)) {
+    progress_hide(batch);
+    if (batch->health[slot->device_index].retired || device_is_lost(slot->uuid)) {
         settle_retire(batch, slot->device_index, "the driver no longer shows it");
         queue_return(batch->queue, group);
     } else if (kept.out_of_memory && batch->options->on_oom == OOM_LARGER &&

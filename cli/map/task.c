@@ -170,11 +170,22 @@ static bool write_list(const char *path, const struct task_value *items)
     return fclose(file) == 0 && written;
 }
 
+/* Links and a table's rows hide this from the check of names before the start. */
+static bool is_input(const struct stat *output, const struct task_value *items)
+{
+    struct stat input;
+    for (size_t i = 0; S_ISREG(output->st_mode) && output->st_nlink == 1 && i < items->count; i++)
+        if (stat(items->texts[i], &input) == 0 && input.st_dev == output->st_dev &&
+            input.st_ino == output->st_ino)
+            return true;
+    return false;
+}
+
 static migrun_status make_draft(const struct plan *plan, const struct task *task, int kind,
                                 int *stdout_fd, migrun_error *error)
 {
     const char *path = task->outputs[kind], *slash = strrchr(path, '/');
-    if (slash && slash > path) {
+    if (slash && slash > path && slash - path < PATH_MAX - 1) { /* lstat names a longer one */
         char *folder = xasprintf("%.*s", (int)(slash - path), path);
         migrun_status status = make_directories(folder, error);
         free(folder);
@@ -187,10 +198,10 @@ static migrun_status make_draft(const struct plan *plan, const struct task *task
         return fail_errno(error, "cannot use %s as an output", path);
     bool replaceable = !exists || S_ISREG(info.st_mode) || S_ISLNK(info.st_mode) ||
                        (kind == OUTPUT_OUT && S_ISDIR(info.st_mode));
-    if (!replaceable) {
+    if (!replaceable || (exists && is_input(&info, &plan->values.by_name[TASK_ITEM]))) {
         errno = EEXIST;
-        return fail(error, MIGRUN_ERR_SYSTEM, "%s is in the way of the output, and is not a file",
-                    path);
+        return fail(error, MIGRUN_ERR_SYSTEM, "%s is in the way of the output, and is %s", path,
+                    replaceable ? "the task's own input" : "not a file");
     }
     bool made = true;
     if (kind == OUTPUT_STDOUT) {
@@ -205,7 +216,7 @@ static migrun_status make_draft(const struct plan *plan, const struct task *task
 migrun_status task_make_files(struct plan *plan, const struct task *task, int *stdout_fd,
                               migrun_error *error)
 {
-    if (task->dir || task->list)
+    if (task->dir || task->list || plan_has_outputs(plan))
         values_fill(&plan->values, &plan->inputs, task->group->items, task->group->count,
                     VALUES_AS_GIVEN);
     if (task->dir && !make_links(task->dir, plan->values.by_name))

@@ -91,6 +91,15 @@ def test_the_only_device_is_lost_and_the_queue_is_not_burnt(mapper):
     mapper(*command)
 
 
+def test_a_driver_that_hangs_does_not_hang_the_run(mapper):
+    run = mapper.start("--state", "state", *sh(f'{HOLD}; [ "$1" -gt 2 ]'), ":::", *numbers(9))
+    mapper.wait_for_lines(3)
+    mapper.machine.change("--fault", "hang:nvmlInit")
+    mapper.write("go")
+    assert finish(run, 1)[1].count("the driver gave no answer") == 1
+    assert mapper.counts() == [9, 6, 3, 0, 0]
+
+
 def test_a_device_that_another_frees_joins_in(mapper):
     hold = [sys.executable, "-c", "print(flush=True); input()"]
     holder = mapper.machine.start([MIGRUN, "run", "-d", "0:1", "--", *hold], stdin=-1)

@@ -132,6 +132,7 @@ TABLES = {
     "padded title": 'Sweep;;;\n;;;\n;name;lr;\n;"a, ""1""";0.1;\n;é;2;\n',
     "excel": 'sep=;\nname;lr\na, "1";0.1\né;2\n',
     "markdown": '```csv\nname,lr\n"a, ""1""",0.1\né,2\n```\n',
+    "rule": '| name | lr |\n|:-----|---:|\n| a, "1" | 0.1 |\n| é | 2 |\n',
     "joined": 'name,lr\n"a, ""1""",0.1\nname,lr\né,2\n',
 }
 
@@ -148,6 +149,29 @@ def test_a_column_wins_over_a_short_name_and_a_slip_is_noticed(mapper):
     done = mapper("--table", "table", "--", "echo", "{slot} {migrun.slot} {sample} {smaple}")
     assert done.stdout == "mine 0 x\ny {smaple}\n"
     assert "did you mean {sample}" in done.stderr
+
+
+def test_a_cell_that_spells_a_placeholder_does_not_make_its_row_the_header(mapper):
+    mapper.write("table", "model,lr\ntiny,1\nbase,2\nsmall,3\n")
+    mapper("--table", "table", "--stdout", "out/{base}", "--", "echo", "{}")
+    assert sorted(mapper.files("out")) == ["base", "small", "tiny"]
+
+
+@pytest.mark.parametrize(
+    ("content", "remark"),
+    [
+        ("name,size\n,GB\nx,1\n", "table:2: this row looks like units"),
+        ("name,size\n(text),[GB]\nx,1\n", "table:2: this row looks like units"),
+        ("name,size\nx,1\n\nTotal:,1\n\n", "table:4: this row looks like a total"),
+        ("x,1\ny,2\n", "taking line 1 as the header"),
+        ("sample,size\nx,1\n", "no column 'name'"),
+        ("name,size\nbaseline,auto\ntotality,1\n", None),
+    ],
+)
+def test_a_table_that_may_not_mean_what_it_says_gets_a_remark(mapper, content, remark):
+    mapper.write("table", content)
+    said = mapper("--dry-run", "--table", "table", "--", "echo", "{name}").stderr
+    assert remark in said if remark else "table" not in said
 
 
 @pytest.mark.parametrize(
@@ -207,9 +231,14 @@ def test_without_a_driver(host):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("option", ["--from", "--table"])
 @pytest.mark.parametrize(
-    ("source", "limit"), [("yes", "10 million"), ("tr '\\0' a </dev/zero", "64 KiB")]
+    ("option", "source", "limit"),
+    [
+        ("--from", "yes", "pass the limit of 10 million"),
+        ("--table", "yes $(printf %09000d 0)", "fill the memory that migrun may use"),
+        ("--from", "tr '\\0' a </dev/zero", "64 KiB"),
+        ("--table", "tr '\\0' a </dev/zero", "64 KiB"),
+    ],
 )
 def test_endless_input_is_refused(host, option, source, limit):
     with subprocess.Popen(f"exec {source}", shell=True, stdout=subprocess.PIPE) as feeder:

@@ -69,6 +69,8 @@ def test_items_cannot_steer_an_output_out_of_its_folder(mapper):
         ("--stdout all.txt -- echo {} ::: a b", "another's name too"),
         ("--stdout out/{} -- echo {} ::: a a/b", "inside the output"),
         ("--stdout {stem}.txt -- echo {} ::: a.txt", "replace an input"),
+        ("--stdout {base} -- echo {} ::: ./a.txt", "replace an input"),
+        ("--stdout ./in/{base} -- echo {} ::: in/a.txt", "replace an input"),
         ("--stdout out/{stem} --group 2 -- echo {} ::: a b", "{task}"),
         ("--stdout out/{slot} -- echo {} ::: a", "slot"),
         ("--stdout out/ -- echo {} ::: a", "names no file"),
@@ -78,6 +80,27 @@ def test_items_cannot_steer_an_output_out_of_its_folder(mapper):
 def test_names_that_could_clash_are_refused(mapper, words, message):
     assert message in mapper(*words.split(), status=2).stderr
     assert not os.listdir(mapper.folder)
+
+
+def test_an_output_never_replaces_its_input(mapper):
+    mapper.write("data/a", "precious")
+    mapper.write("table", "file,n\ndata/a,1\n")
+    (mapper.folder / "link").symlink_to("data")
+    command = ["--stdout", "data/{base}", "--", "echo", "{}"]
+    mapper(*command, ":::", mapper.folder / "data/a", status=2)
+    assert "own input" in mapper("--inputs", "link", *command, status=1).stderr
+    assert "own input" in mapper("--table", "table", *command, status=1).stderr
+    assert mapper.files("data") == {"a": "precious"}
+
+
+@pytest.mark.parametrize("template", ["{task}.out", "{base}.out"])
+def test_a_resume_does_not_run_on_outputs_that_lie_among_the_inputs(mapper, template):
+    mapper.write("a.in")
+    command = ["--inputs", ".", "--state", "state", "--stdout", template, "--", "echo", "{}"]
+    mapper(*command)
+    assert "the inputs" in mapper(*command, status=2).stderr
+    mapper("--match", "*.in", *command)
+    assert len(list(mapper.folder.glob("*.out"))) == 1
 
 
 def test_a_new_item_cannot_take_the_name_of_an_earlier_output(mapper):
@@ -101,7 +124,8 @@ def test_an_output_folder_that_cannot_be_made_is_refused(mapper):
 
 
 def test_a_name_that_is_too_long_fails_only_its_item(mapper):
-    mapper("--stdout", "out/{}", "--", "echo", "{}", ":::", "x" * 255, "y" * 256, status=1)
+    items = ["z/" * 3000, "y" * 256, "x" * 255]
+    mapper("--stdout", "out/{}", "--", "echo", "{}", ":::", *items, status=1)
     assert list(mapper.files("out")) == ["x" * 255]
 
 

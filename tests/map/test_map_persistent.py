@@ -1,7 +1,7 @@
 """--persistent, and the example workers."""
 
 import pytest
-from map_support import EXAMPLES, numbers, sh
+from map_support import EXAMPLES, HOLD, finish, numbers, sh
 
 
 def worker(body, head="echo $$ >> starts"):
@@ -60,6 +60,15 @@ def test_a_timeout_counts_for_each_item(mapper):
     command = ["--persistent", "--state", "state", "--timeout", "2", *worker(body)]
     assert "timed out" in mapper(*command, ":::", "stuck", *numbers(9), status=1).stderr
     assert mapper.counts() == [10, 9, 1, 0, 0]
+
+
+def test_an_item_that_is_failed_by_the_stop_itself_still_waits(mapper):
+    command = worker(HOLD, "trap 'echo fail >&4; exit' TERM")
+    run = mapper.start("--persistent", "--state", "state", *command, ":::", "a")
+    mapper.wait_for_lines(1)
+    run.terminate()
+    finish(run, 4)
+    assert mapper.counts() == [1, 0, 0, 0, 1]
 
 
 def test_a_worker_that_cannot_start_burns_no_items(mapper):
