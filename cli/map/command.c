@@ -19,7 +19,8 @@ static migrun_status option_group_by(const struct option_spec *option, const cha
         *group = (struct grouping){GROUP_AUTO, 1};
     else if (parse_number(text, UINT64_MAX, &group->amount))
         group->by = GROUP_COUNT;
-    else if (parse_size(text, &group->amount, NULL) == MIGRUN_OK)
+    else if (text[strspn(text, "0123456789.")] &&
+             parse_size(text, &group->amount, NULL) == MIGRUN_OK)
         group->by = GROUP_SIZE;
     else
         group->amount = 0;
@@ -135,6 +136,8 @@ static const char *find_item_conflict(const struct map_options *options)
     int sources = !!options->listed + !!options->from + !!options->folders.count + !!options->table;
     if (!options->command[0])
         return "no command; give it after --, as in: migrun map -- COMMAND {} ::: ITEMS";
+    if (!options->work.shell && !options->command[1] && strstr(options->command[0], " {"))
+        return "the command is one word with blanks in it; take its quotes off, or add --shell";
     if (!sources)
         return "no items; give them after ::: or with --from, --inputs or --table";
     if (sources > 1)

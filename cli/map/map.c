@@ -43,7 +43,8 @@ static migrun_status read_state(struct map *map, migrun_error *error)
     if (!status && map->history.taken_name)
         return fail(error, MIGRUN_ERR_INPUT,
                     "%s is the output of an item from an earlier run, and a new item's would "
-                    "replace it; put {} or {task} in the template, and add --allow-change",
+                    "replace it. If the item is the same, spell it as before; if not, put {} or "
+                    "{task} in the template, and add --allow-change",
                     map->history.taken_name);
     if (!status && map->history.output_as_input)
         return fail(error, MIGRUN_ERR_INPUT,
@@ -170,11 +171,20 @@ static migrun_status begin(struct map *map, migrun_error *error)
     return make_scratch(map, error);
 }
 
+/* Nothing has run yet, so a folder that cannot be used is bad input, unless its disk is full. */
+static int refuse(const migrun_error *error)
+{
+    int status = report(error);
+    if (error->status != MIGRUN_ERR_SYSTEM)
+        return status;
+    return says_disk_is_full(error->message) ? EXIT_WORK_LEFT : EXIT_USAGE;
+}
+
 static int execute(struct map *map)
 {
     struct state *state = map->options->state ? &map->state : NULL;
     migrun_error error;
-    int status = begin(map, &error) ? report(&error) : EXIT_DONE;
+    int status = begin(map, &error) ? refuse(&error) : EXIT_DONE;
     if (!status && map->to_do)
         status = batch_run(
             &(struct batch){&map->plan, state, &map->journal, &map->history, &map->queue,
@@ -200,7 +210,7 @@ int map_run(const struct map_options *options)
 {
     struct map map = {.options = options, .state = STATE_CLOSED, .journal = {.fd = -1}};
     migrun_error error;
-    int status = prepare(&map, &error)   ? report(&error)
+    int status = prepare(&map, &error)   ? refuse(&error)
                  : options->work.dry_run ? dry_run(&map)
                                          : execute(&map);
     free(map.scratch);

@@ -216,6 +216,10 @@ static migrun_status plan_handover(struct plan *plan, const struct words *templa
         (uses(plan, TASK_OUT) || template_uses(plan->then, TASK_OUTPUTS)))
         return fail(error, MIGRUN_ERR_INPUT, "%s needs outputs; add --stdout or --out TEMPLATE",
                     uses(plan, TASK_OUT) ? "{out}" : "{outputs}");
+    if (options->out_name && !options->persistent && !work_uses(&plan->work, TASK_OUT) &&
+        !options->quiet && !mentions(templates, "MIGRUN_OUT"))
+        say_warning("the command has no {out}, so it must write to $MIGRUN_OUT; to keep what it "
+                    "prints, use --stdout");
     if (!takes_items && !options->persistent && !options->work.no_expand && !options->quiet &&
         !mentions(templates, "MIGRUN_"))
         say_warning("the command has no {}, so it can find its items only in $%s",

@@ -206,6 +206,9 @@ def test_a_bad_table_is_refused_with_its_line(mapper, content, message):
         ("--inputs absent -- echo {}", "absent"),
         ("--inputs . --match *.x -- echo {}", "matches '*.x'"),
         ("--group 0 -- echo {} ::: a", "--group"),
+        ("--group 1.5 -- echo {} ::: a", "not a count"),
+        ("-- 'cat {} | wc' ::: a", "--shell"),
+        ("--state /dev/null/state -- echo {} ::: a", "cannot make the folder"),
         ("--group 1G -- echo {} ::: absent", "'absent' is not"),
         ("-- echo {dir} ::: absent", "'absent' is not"),
         ("-- echo {out} ::: a", "--stdout or --out"),
@@ -221,7 +224,7 @@ def test_a_bad_table_is_refused_with_its_line(mapper, content, message):
     ],
 )
 def test_bad_usage_names_the_cause(mapper, words, message):
-    done = mapper(*words.split(), status=2)
+    done = mapper(*shlex.split(words), status=2)
     assert message in done.stderr
     assert done.stdout == ""
 

@@ -43,6 +43,10 @@ def test_out_may_be_a_file_or_a_folder_beside_stdout(mapper):
     assert "wrote nothing at {out}" in done.stderr
 
 
+def test_out_that_the_command_never_names_gets_a_warning(mapper):
+    assert "no {out}" in mapper("--dry-run", "--out", "o/{}", "--", "cat", "{}", ":::", "a").stderr
+
+
 def test_a_folder_in_the_way_is_set_aside(mapper):
     mapper.write("out/a/precious", "old")
     mapper("--out", "out/{}/", *sh('printf new > "$MIGRUN_OUT/x"'), ":::", "a")
