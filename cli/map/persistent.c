@@ -170,7 +170,8 @@ static void take_answer(struct worker *worker, const char *line)
     snprintf(reason, sizeof(reason), "%s%s%s", oom ? "ran out of memory" : "was answered with fail",
              message ? ":" : "", message ? message : "");
     settle_failure(worker, task,
-                   &(struct failure){reason, worker->main.log_name, oom, says_disk_is_full(line)});
+                   &(struct failure){reason, worker->main.log_name, oom || says_out_of_memory(line),
+                                     says_disk_is_full(line)});
 }
 
 /* False when there is nothing more to read for now. */

@@ -31,6 +31,11 @@ static bool shows_any(const char *line, const char *const *signs, size_t count)
     return false;
 }
 
+bool says_out_of_memory(const char *line)
+{
+    return shows_any(line, OUT_OF_MEMORY_SIGNS, ARRAY_SIZE(OUT_OF_MEMORY_SIGNS));
+}
+
 bool says_disk_is_full(const char *line)
 {
     return shows_any(line, DISK_FULL_SIGNS, ARRAY_SIZE(DISK_FULL_SIGNS));
@@ -59,7 +64,7 @@ static void examine(struct process *process, const char *data, size_t length)
     for (char *nul = line; (nul = memchr(nul, '\0', length - (size_t)(nul - line)));)
         *nul = ' ';
 
-    process->out_of_memory |= shows_any(line, OUT_OF_MEMORY_SIGNS, ARRAY_SIZE(OUT_OF_MEMORY_SIGNS));
+    process->out_of_memory |= says_out_of_memory(line);
     process->disk_full |= says_disk_is_full(line);
     if (process->matched)
         return;

@@ -42,10 +42,11 @@ def test_a_worker_may_leave_between_items(mapper):
     assert sorted(done.stdout.split(), key=int) == numbers(300)
 
 
-def test_answers_carry_failures_and_lack_of_memory(mapper):
+@pytest.mark.parametrize("answer", ["oom", "fail RuntimeError: CUDA out of memory"])
+def test_answers_carry_failures_and_lack_of_memory(mapper, answer):
     body = (
         'case $item/$MIGRUN_PROFILE in bad/*) echo "fail no good" >&4; continue;; '
-        'big/[12]g*) echo oom >&4; continue;; esac; echo "$item $MIGRUN_PROFILE"'
+        f'big/[12]g*) echo {answer} >&4; continue;; esac; echo "$item $MIGRUN_PROFILE"'
     )
     options = ["--persistent", "--state", "state", "--on-oom", "larger", "-d", "0:2,0:0"]
     done = mapper(*options, *worker(body), ":::", "big", "bad", status=1)

@@ -146,6 +146,7 @@ def in_memory(mapper):
         yield
 
 
+@pytest.mark.plain_build  # tests/unit cuts the reader's input under the sanitizers
 def test_the_journal_cut_at_every_byte(mapper, in_memory):
     command = ["-d", "0:0", "--state", "state", "--stdout", "o/{}", *sh(f'{NOTE}; echo "$1"')]
     command += [":::", "a", "b"]
