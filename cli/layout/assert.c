@@ -82,6 +82,7 @@ static int show_differences(const struct survey *survey, bool json)
     json_t *gpus = json_array();
     for (const struct card_plan *one = plan->cards; one < plan->cards + plan->count; one++) {
         const struct card *card = one->card;
+        card_warn(card);
         struct difference difference = compare(one, survey->goal.mode_only);
         json_array_append_new(gpus, difference_json(one, &difference));
         if (!json && differs(one))

@@ -59,6 +59,7 @@ struct card {
     bool capable, enabled, pending_enabled;
     char *holder; /* who uses it while MIG is off, or NULL */
     bool profiles_from_table;
+    bool cannot_place;   /* the driver is too old to create an instance at a given place */
     bool places_guessed; /* the driver did not say where the instances are */
     size_t profile_count;
     struct profile profiles[CARD_MAX_PROFILES]; /* smallest first */

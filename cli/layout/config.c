@@ -192,6 +192,8 @@ static migrun_status read_root(struct config *config, const struct node *root, c
                                migrun_error *error)
 {
     static const char *const keys[] = {"version", "mig-configs", NULL};
+    if (node_get(root, "MigState"))
+        return node_fail(root, error, "this is a checkpoint, not a config: use 'layout restore'");
     migrun_status status = node_expect_v1(root, "version", error);
     if (!status)
         status = node_expect_keys(root, "a config", keys, 2, error);

@@ -153,6 +153,7 @@ static int export_cards(const struct choice *choice, const struct layout_setting
     size_t count = 0;
     for (size_t c = 0; c < choice->count; c++) {
         const struct card *card = choice->cards[c];
+        card_warn(card);
         warn_of_empty_instances(card);
         if (card->error)
             say("GPU %u is left out, since it cannot be read: %s", card->index, card->error);

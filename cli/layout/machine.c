@@ -6,9 +6,12 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "common/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+#define FIRST_DRIVER_THAT_PLACES 460
 
 static void add_processes(const migrun_device *device, struct buf *holders)
 {
@@ -235,10 +238,15 @@ migrun_status machine_read(struct machine *machine, unsigned details, migrun_err
         return fail(error, MIGRUN_ERR_NO_DEVICE, "the driver shows no GPU; see 'migrun doctor'");
     machine->cards = xcalloc(machine->count, sizeof *machine->cards);
 
+    const char *driver = migrun_snapshot_driver(machine->snapshot);
+    uint64_t release;
+    bool is_old = driver && scan_number(&driver, FIRST_DRIVER_THAT_PLACES - 1, &release);
+
     migrun_control *control = NULL;
     for (size_t i = 0; i < machine->count && !status; i++) {
         struct card *card = &machine->cards[i];
         read_card(card, migrun_snapshot_gpu(machine->snapshot, i));
+        card->cannot_place = is_old;
         if (details & MACHINE_WITH_SLICE_PLACES && card->layout.count && !control)
             status = migrun_control_open(&control, error);
         read_slices(card, control, with_holders);

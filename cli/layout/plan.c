@@ -175,6 +175,11 @@ static void plan_card(struct card_plan *plan, const struct goal *goal)
     } else if (plan->enabled) {
         plan_wishes(plan, &goal->config);
     }
+    if (card->cannot_place && plan_changes_layout(plan)) {
+        plan->obstacle = OBSTACLE_NO_FIT;
+        buf_printf(&plan->why, "GPU %u: changing its slices needs a driver of R460 or later",
+                   card->index);
+    }
     if (!plan->obstacle)
         check_holders(plan);
 }

@@ -52,7 +52,10 @@ static migrun_status read_wish(struct wish *wish, char *text, migrun_error *erro
         profile_name_parse_any(rest + 1, &wish->name))
         return fail(error, MIGRUN_ERR_INPUT, "the count goes after the name: %s:%u", rest + 1,
                     (unsigned)count);
-    return wish_parse_name(wish, text_trim(text), error);
+    migrun_status status = wish_parse_name(wish, text_trim(text), error);
+    if (status && strpbrk(text, " =;"))
+        error_append(error, ". A list is written as 3g.40gb,1g.10gb:2");
+    return status;
 }
 
 static migrun_status read_wishes(struct entry *entry, char *list, migrun_error *error)

@@ -187,7 +187,9 @@ def test_without_privilege_nothing_changes(sim, machine):
 def test_a_driver_that_cannot_place_instances_destroys_none(sim):
     machine = sim(BALANCED, "--driver", "450")
     assert machine.json("list")["simulated"] is True
-    assert "R460" in machine.migrun("layout", "apply", "--want", "7g", status=1).stderr
+    for command in "plan", "apply":
+        assert "R460" in machine.migrun("layout", command, "--want", "7g", status=1).stderr
+    machine.migrun("layout", "apply", "--want", "3g,2g,1g:2")
     assert len(machine.devices()) == 4
 
 

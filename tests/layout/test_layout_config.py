@@ -103,6 +103,7 @@ def test_a_mistake_is_named_with_its_line(host, right, wrong, line, message):
         (GOOD.replace("version: ", "version:\u00a0"), "no-break spaces"),
         (f"```yaml\n{GOOD}```\n", "remove the lines with ```"),
         ('{\n  // ours\n  "version": "v1"\n}', "JSON has no // comments"),
+        ('{"Version": "v1", "MigState": {}}', "use 'layout restore'"),
         ("kind: Pod\n", "no ConfigMap here"),
         (f"{config_map(GOOD)}---\n{config_map(GOOD)}", "a second config, after that on line 6"),
         ("a: &a [*a]\n", "no value named &a"),
@@ -198,10 +199,16 @@ def offers(gpu, wanted):
 def test_every_published_label_plans_on_the_models_it_is_meant_for(sim, shared):
     paths = sorted((shared / "configs").glob("*.yaml"))
     assert len(paths) >= 7
+    models, planned = every_model(sim), []
     for path in paths:
-        machine = sim(MACHINES[path.name]) if path.name in MACHINES else every_model(sim)
+        machine = sim(MACHINES[path.name]) if path.name in MACHINES else models
+        labels = labels_of(path)
+        machine.migrun("layout", "assert", "--valid-config", "-f", path, "-c", min(labels))
         gpus = machine.json("layout", "profiles")["gpus"]
-        for label, entries in labels_of(path).items():
+        for label, entries in labels.items():
+            if (machine, entries) in planned:  # the files repeat most of each other's labels
+                continue
+            planned.append((machine, entries))
             wanted = [entry.get("mig-devices", {}) for entry in entries]
             words = ["layout", "plan", "-f", path, "-c", label]
             if len(entries) == 1 and "device-filter" not in entries[0]:

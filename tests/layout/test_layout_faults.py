@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+from harness import BUILD
 from layout_support import CHANGING, Node, config, entry
 
 # Between them: both changes of mode, and instances and parts of one kept, destroyed and created.
@@ -39,12 +40,22 @@ class Sweep:
         return self.node.layout(*APPLY, env={"MIGRUN_SIM_FAULTS": fault}, status=None)
 
 
-@pytest.mark.timeout(600)  # some hundreds of processes, which the sanitizers slow down
+def calls_to_fail(calls):
+    """All of them; under the slow sanitizers, each function's first after each start or change."""
+    seen = set()
+    for number, call in enumerate(calls, 1):
+        if any(word in call for word in ("Init", *CHANGING)):
+            seen.clear()
+        if call not in seen or "sanitize" not in BUILD.name:
+            yield number, call
+        seen.add(call)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_a_failure_at_any_call_ends_in_the_old_layout_or_the_new(sim, case):
     sweep = Sweep(sim, case)
     results = set()
-    for number, call in enumerate(sweep.calls, 1):
+    for number, call in calls_to_fail(sweep.calls):
         done = sweep.apply_with(f"fail:{number}")
         context = f"call {number}, {call}: {done.stderr}"
         assert done.returncode in (0, 1, 2, 3), context

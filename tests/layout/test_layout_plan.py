@@ -95,6 +95,7 @@ def test_other_spellings_mean_the_profile(sim, spelling, meant):
         (["--want", "1g.10g"], "did you mean 1g.10gb?"),
         (["--want", "1g.10gb:-1"], "the count of 1g.10gb must be a whole number"),
         (["--want", "2x3g.40gb"], "the count goes after the name: 3g.40gb:2"),
+        (["--want", "1g.10gb=7"], "A list is written as 3g.40gb,1g.10gb:2"),
         (["--want", ""], "asks for no slices"),
         (["--want", "1g:0"], "asks for no slices"),
         (["--want", "off", "-f", EXAMPLE], "one or the other"),
@@ -151,6 +152,12 @@ def test_a_plan_needs_no_privilege_and_says_what_it_guessed(sim):
     assert [item["profile"] for item in gpu["destroy"]] == ["2g.10gb"]
     assert "are a guess" in machine.migrun("layout", "plan", "--want", "3g").stderr
     machine.migrun("layout", "assert", "--want", "3g,2g,1g:2")
+
+
+def test_in_a_container_assert_and_export_warn_of_hidden_instances(sim):
+    machine = sim(BALANCED, "--container", "0:3")
+    for words in ["assert", "--want", "3g"], ["export"]:
+        assert "some may be hidden" in machine.migrun("layout", *words).stderr
 
 
 def test_a_plan_works_on_a_snapshot(sim, host):
