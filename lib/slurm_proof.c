@@ -123,10 +123,10 @@ static bool by_cgroup(const struct slurm_evidence *evidence, struct slurm_alloca
                         open);
 
     number_by_place(evidence, allocation);
-    /* Before 23.11.4, every task of --gpus-per-task is given the first task's UUIDs. */
+    /* Before 23.11.4, every task of --gpus-per-task is given the first task's mask. */
     struct mask_summary mask = summarise(evidence, allocation);
     allocation->ignore_mask = evidence->job->bound_per_task && !is_static(evidence) &&
-                              mask.uuids == held && mask.entries == held && mask.uuids_outside;
+                              mask.entries == held && mask.uuids_outside;
     return true;
 }
 

@@ -245,14 +245,15 @@ static migrun_status emit(const struct gres_file *file, const struct settings *s
                           bool simulated, migrun_error *error)
 {
     char *text = as_text(file, settings->node);
+    bool to_file = settings->write && !equal(settings->write, "-");
     migrun_status status = MIGRUN_OK;
-    if (settings->write)
+    if (to_file)
         status = replace_file(settings->write, text, strlen(text), error);
-    if (!status && settings->write)
+    if (!status && to_file)
         say("wrote %zu device%s to %s", file->count, plural(file->count), settings->write);
     if (!status && settings->json)
         print_json(as_json(file, settings->node, simulated));
-    else if (!settings->write)
+    else if (!to_file)
         fputs(text, stdout);
     free(text);
     return status;

@@ -137,7 +137,7 @@ def test_write_replaces_the_file_whole_or_not_at_all(sim, tmp_path):
     with path.open() as reader:
         assert gres(machine, "--write", path).stdout == ""
         assert reader.read() == "old\n"
-    written = gres(machine).stdout
+    written = gres(machine, "--write", "-").stdout
     assert (path.read_text(), path.stat().st_mode & 0o777) == (written, 0o640)
 
     gres(sim("h100=empty"), "--write", path, status=3)
