@@ -72,7 +72,8 @@ bool device_is_lost(const char *uuid)
     bool lost = pid > 0 && ends_with_an_answer(pid, began + PATIENCE_SECONDS) &&
                 is_missing_from(listing, uuid);
     close(listing);
-    ask_after = fmax(ask_after, began - BURST_SECONDS / TIME_SHARE) +
-                (monotonic_now() - began) / TIME_SHARE;
+    if (!lost) /* each device is lost only once, and often all of them together */
+        ask_after = fmax(ask_after, began - BURST_SECONDS / TIME_SHARE) +
+                    (monotonic_now() - began) / TIME_SHARE;
     return lost;
 }

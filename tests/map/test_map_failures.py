@@ -91,6 +91,15 @@ def test_the_only_device_is_lost_and_the_queue_is_not_burnt(mapper):
     mapper(*command)
 
 
+def test_a_driver_that_no_longer_starts_retires_every_device(mapper):
+    run = mapper.start("--state", "state", *sh(f"{HOLD}; false"), ":::", *numbers(20))
+    mapper.wait_for_lines(3)
+    mapper.machine.change("--fault", "fail:nvmlInit")
+    mapper.write("go")
+    assert finish(run, 3)[1].count("no longer shows it") == 3
+    assert mapper.counts() == [20, 0, 0, 0, 20]
+
+
 def test_a_driver_that_hangs_does_not_hang_the_run(mapper):
     run = mapper.start("--state", "state", *sh(f'{HOLD}; [ "$1" -gt 2 ]'), ":::", *numbers(9))
     mapper.wait_for_lines(3)
