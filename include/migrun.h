@@ -285,124 +285,84 @@ migrun_status migrun_cuda_smoke(const migrun_device *device, double timeout, mig
 /* ---- Leases: one holder a slot, across processes and users ---- */
 
 /*
- * A host-wide, advisory claim on one slot of one device. It is a kernel lock on an open file, so
- * it ends when the last process that has the descriptor closes it or dies. docs/leases.md has the
- * rules and the file protocol.
+ * A lease is a host-wide, advisory claim on one slot of one device. It is a kernel lock on an open
+ * file, so it ends when the last process that has the descriptor closes it or dies.
  */
 typedef struct migrun_lease migrun_lease;
-
-/* A request for slots on some devices, and its place in their queues. For one thread at a time. */
+/* A wish for slots, and its place in their queues. For one thread at a time. */
 typedef struct migrun_request migrun_request;
-
 /* Who holds a device at one moment. Immutable. */
 typedef struct migrun_holders migrun_holders;
 
 enum {
-    /* Pass over devices that run a process which no lease accounts for. */
-    MIGRUN_REQUEST_SKIP_BUSY = 1 << 0,
-    /*
-     * Ask on behalf of the node, to keep everyone else out while it is changed. An inherited lease
-     * and a share that Slurm gave count as any other holder, and waiters do not come first.
-     */
+    MIGRUN_REQUEST_SKIP_BUSY = 1 << 0, /* pass over devices that run a process without a lease */
+    /* For a change of layout: overtake waiters, and divide no inherited lease or Slurm share. */
     MIGRUN_REQUEST_NODE = 1 << 1,
 };
 
-/* The variable that hands a lease down to child processes: see migrun_lease_token(). */
-#define MIGRUN_LEASE_VARIABLE "MIGRUN_LEASE"
-
 /*
- * Prepares to take slots on `count` devices, each divided into `per_device` slots; 1 means the
- * whole device. Nothing is taken yet. The devices' snapshot must outlive the request.
- *
- * Where this process inherited a lease on a device, it is that lease which is divided. Jobs that
- * Slurm put on one device (shard, mps) divide it each for itself. It fails where the lease folder
- * cannot be used.
+ * Prepares to take slots on `count` devices, each divided into `per_device` slots, and takes none
+ * yet. Where this process inherited a lease on a device, it is that lease which is divided. A
+ * request points into the devices' snapshot: free the snapshot last.
  */
 migrun_status migrun_request_new(const migrun_device *const *devices, size_t count,
                                  unsigned per_device, unsigned flags, migrun_request **request,
                                  migrun_error *error);
+/* Leaves the queues. The request's leases stay held. */
+void migrun_request_free(migrun_request *request);
 
 /*
- * Takes one free slot without waiting: on the device with the least memory, and a first slot on
- * every device before a second on any. Call it again for more; a request gives each slot once.
- * MIGRUN_ERR_BUSY, with a message that says who is in the way, where none is free.
+ * Takes one free slot: on the device with the least memory, and a first slot on every device before
+ * a second on any. A request gives each slot once. MIGRUN_ERR_BUSY says who is in the way.
  */
 migrun_status migrun_request_try(migrun_request *request, migrun_lease **lease,
                                  migrun_error *error);
-
 /*
- * As migrun_request_try(), but joins the devices' queues and waits up to `timeout` seconds
- * (negative: for ever). MIGRUN_ERR_BUSY when the time is up and MIGRUN_ERR_INTERRUPTED when a
- * signal handler ran; in both cases the request keeps its place, so call again or free it. A
- * request that is not called for a few seconds is overtaken until it is called again.
+ * The same, but joins the queues and waits up to `timeout` seconds (negative: for ever). After
+ * MIGRUN_ERR_BUSY or MIGRUN_ERR_INTERRUPTED the request keeps its place, so call again or free it.
+ * One that is not called for a few seconds is overtaken until it is.
  */
 migrun_status migrun_request_wait(migrun_request *request, double timeout, migrun_lease **lease,
                                   migrun_error *error);
-
 /*
- * For event loops: a descriptor that becomes readable when migrun_request_wait() should be called
- * again, with a timeout of 0, until that gives MIGRUN_ERR_BUSY. Only the first such call spends
- * time on naming the holders. The descriptor belongs to the request.
+ * For event loops: whenever this is readable, call migrun_request_wait with a timeout of 0 until it
+ * gives MIGRUN_ERR_BUSY. Only the first such call names the holders.
  */
 int migrun_request_fd(const migrun_request *request);
 
-/* Leaves the queues and releases a request. Its leases stay held. Accepts NULL. */
-void migrun_request_free(migrun_request *request);
-
-/* Which of the request's devices a lease is on, as an index into their array. */
+/* An index into the request's devices. */
 size_t migrun_lease_device_index(const migrun_lease *lease);
-
-/* Which of its device's slots a lease is on, from 0 to per_device - 1. */
+/* From 0 to per_device - 1. */
 unsigned migrun_lease_slot(const migrun_lease *lease);
-
 /* Into how many slots the device is divided: per_device, times that of an inherited lease. */
 unsigned migrun_lease_per_device(const migrun_lease *lease);
-
-/*
- * The descriptor that holds the lock. It is close-on-exec and belongs to the lease. A process that
- * is given a copy holds the lease for as long as it keeps that open.
- */
+/* It holds the lock, and is close-on-exec. A process that is given a copy holds the lease too. */
 int migrun_lease_fd(const migrun_lease *lease);
-
-/*
- * The value of MIGRUN_LEASE for child processes, so that they divide this lease instead of waiting
- * for it. It lives as long as the lease.
- */
+/* A child process that has the token in this variable divides the lease, and does not wait. */
+#define MIGRUN_LEASE_VARIABLE "MIGRUN_LEASE"
 const char *migrun_lease_token(const migrun_lease *lease);
-
 /*
- * Notes that the holder's work on the device is over, closes the descriptor and frees the lease.
- * A lease that ends any other way is reused only once the driver shows no stray process on its
- * device. In a forked child this only drops the child's copy. Accepts NULL.
+ * Notes that the work is over, and frees the lease; accepts NULL. One that ends any other way is
+ * reused only once the driver shows no process that it may have left. In a forked child this drops
+ * only the child's copy.
  */
 void migrun_lease_release(migrun_lease *lease);
 
-/*
- * Reads who holds a device, oldest first. It takes no lock and creates no file; a lease folder
- * that does not exist means no holders. Leases that divide another lease are not listed.
- */
+/* Oldest first, without leases that divide another. It takes no lock and creates no file. */
 migrun_status migrun_holders_read(const migrun_device *device, migrun_holders **holders,
                                   migrun_error *error);
-
-/* Releases holders and the strings that they gave out. Accepts NULL. */
 void migrun_holders_free(migrun_holders *holders);
 
-/* How many leases are held on the device. 0 means that it is free. */
+/* 0 for a free device. */
 size_t migrun_holders_count(const migrun_holders *holders);
-
-/* A holder's user name, or NULL where unknown. It is valid UTF-8 without control characters. */
+/* A user's name and the start of a command line, both safe on a terminal; NULL where unknown. */
 const char *migrun_holders_user(const migrun_holders *holders, size_t index);
-
-/* The start of a holder's command line, or NULL where unknown. As safe to print as the user. */
 const char *migrun_holders_command(const migrun_holders *holders, size_t index);
-
 /* The process that took the lease, as its own PID namespace numbers it. */
 bool migrun_holders_pid(const migrun_holders *holders, size_t index, uint64_t *pid);
-
-/* When the lease was taken, in seconds since 1970. */
+/* In seconds since 1970. */
 bool migrun_holders_since(const migrun_holders *holders, size_t index, uint64_t *seconds);
-
-/* Into how many slots a holder divides the device; 1 means that it has all of it. */
+/* 1 for a holder of the whole device. */
 bool migrun_holders_per_device(const migrun_holders *holders, size_t index, uint64_t *count);
 
 /* ---- Topology: what is near a GPU ---- */
@@ -418,43 +378,30 @@ typedef enum migrun_socket_kind {
 } migrun_socket_kind;
 
 /*
- * Reads the whole of this machine, CPUs that the process may not use included, or the file that
- * HWLOC_XMLFILE names. A file that cannot be read is an error, not a reason to use this machine.
- * It scans the PCI bus, so call it only when the answer is wanted.
+ * Reads the file that HWLOC_XMLFILE names, or else all of this machine, with the CPUs that the
+ * process may not use. It scans the PCI bus, so call it only when the answer is wanted.
  */
 migrun_status migrun_topology_load(migrun_topology **topology, migrun_error *error);
-
-/* Reads a topology from hwloc's XML, such as migrun_topology_to_xml() gives. */
 migrun_status migrun_topology_from_xml(const char *xml, migrun_topology **topology,
                                        migrun_error *error);
-
-/* Writes a topology as hwloc's XML. The caller releases *xml with free(). */
+/* Writes hwloc's XML. Release it with free(). */
 migrun_status migrun_topology_to_xml(const migrun_topology *topology, char **xml,
                                      migrun_error *error);
-
-/* Releases a topology and the strings that it gave out. */
 void migrun_topology_free(migrun_topology *topology);
 
 /*
- * The CPUs near the card at a PCI address ("0000:06:00.0"; a slice's is its parent's), as the
- * kernel numbers them: "16-31,144-159". NULL where the address is NULL or not in the topology.
- * The string lives as long as the topology.
+ * "16-31,144-159", as the kernel numbers them. Here and below `pci` is as migrun_gpu_pci gives it;
+ * nothing is known of NULL, or of a card that the topology lacks.
  */
 const char *migrun_topology_near_cpus(const migrun_topology *topology, const char *pci);
-
-/* The NUMA node nearest to a card. Unknown also where several are as near. */
+/* Unknown also where several nodes are as near. */
 bool migrun_topology_numa(const migrun_topology *topology, const char *pci, uint64_t *node);
-
-/* The RDMA adapter nearest to a card ("mlx5_0"), or NULL. It lives as long as the topology. */
+/* The nearest RDMA adapter: "mlx5_0". */
 const char *migrun_topology_nic(const migrun_topology *topology, const char *pci);
 
-/* How many cores there are. They are numbered from 0, socket by socket, as Slurm numbers them. */
+/* Cores and sockets are numbered from 0, socket by socket, as Slurm numbers them. */
 size_t migrun_topology_core_count(const migrun_topology *topology);
-
-/* Whether a core is near a card. No core is near an address that is not in the topology. */
 bool migrun_topology_core_is_near(const migrun_topology *topology, size_t core, const char *pci);
-
-/* The socket that holds a core, numbered from 0. False where there is no such core or socket. */
 bool migrun_topology_core_socket(const migrun_topology *topology, size_t core,
                                  migrun_socket_kind kind, uint64_t *socket);
 
@@ -468,43 +415,29 @@ enum {
 };
 
 /*
- * Divides what the calling process may use among `count` slots. slots[i] is the device of slot i;
- * a device that has several slots is named once for each. `flags` is 0 or MIGRUN_SHARE_NICS.
- *
- * Slots get disjoint sets of whole cores near their card, in proportion to their part of it, and
- * share cores only where there are fewer cores than slots. Host memory, as far as cgroups allow
- * it, is divided in the same proportion. HWLOC_XMLFILE is honoured. The result does not refer to
- * the devices, and its strings live as long as it does.
+ * Divides what the calling process may use among `count` slots, of which slots[i] is the device.
+ * They get disjoint sets of whole cores near their card, in proportion to their part of it, and
+ * share cores only where there are too few. Host memory, as far as cgroups allow it, is divided in
+ * the same proportion. HWLOC_XMLFILE is honoured. The result does not point into the snapshot.
  */
 migrun_status migrun_shares_divide(const migrun_device *const *slots, size_t count, unsigned flags,
                                    migrun_shares **shares, migrun_error *error);
-
 void migrun_shares_free(migrun_shares *shares);
 
-/* A slot's CPUs, as the kernel numbers them: "0-3,64-67". NULL where there is no such slot. */
+/* As the kernel numbers them: "0-3,64-67". */
 const char *migrun_shares_cpus(const migrun_shares *shares, size_t slot);
-
-/* How many CPUs migrun_shares_cpus() lists. */
 size_t migrun_shares_cpu_count(const migrun_shares *shares, size_t slot);
-
-/* A slot's bytes of host memory. */
 bool migrun_shares_host_memory(const migrun_shares *shares, size_t slot, uint64_t *bytes);
-
-/*
- * A slot's RDMA adapter ("mlx5_0"): the nearest, with cards spread over those that are equally
- * near. NULL where there is none, or without MIGRUN_SHARE_NICS.
- */
+/* The nearest RDMA adapter, with cards spread over equally near ones. Needs MIGRUN_SHARE_NICS. */
 const char *migrun_shares_nic(const migrun_shares *shares, size_t slot);
-
-/* That adapter as a value for UCX_NET_DEVICES ("mlx5_0:1" or "mlx5_0:1,ib0"), or NULL. */
+/* That adapter as a value for UCX_NET_DEVICES: "mlx5_0:1" or "mlx5_0:1,ib0". */
 const char *migrun_shares_net_devices(const migrun_shares *shares, size_t slot);
 
-/* False where HWLOC_XMLFILE describes another machine, whose CPUs nothing here can be bound to. */
+/* False where HWLOC_XMLFILE describes another machine, to whose CPUs nothing can be bound. */
 bool migrun_shares_bindable(const migrun_shares *shares);
-
 /*
- * Binds the calling thread, and what it starts from now on, to a slot's CPUs. It does nothing
- * where the shares are not bindable, and may be called between fork() and exec().
+ * Binds the calling thread, and what it starts from now on, to a slot's CPUs, if the shares are
+ * bindable. It may be called between fork() and exec().
  */
 migrun_status migrun_shares_bind(const migrun_shares *shares, size_t slot, migrun_error *error);
 
