@@ -2,15 +2,19 @@
 
 #include "common/process.h"
 #include "common/units.h"
+#include "lib/lease.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Long enough for one snapshot to serve a pass over all devices. */
 #define FRESH_SECONDS 0.2
 #define MAX_ANCESTORS 256
+/* /proc tells when a process started only to a clock tick. */
+#define START_MARGIN_SECONDS 0.1
 
 static const migrun_device *find(const migrun_snapshot *snapshot, const migrun_device *wanted)
 {
@@ -27,12 +31,41 @@ static const migrun_device *find(const migrun_snapshot *snapshot, const migrun_d
     return NULL;
 }
 
-static uint64_t parent_of(uint64_t pid)
+static bool read_process(uint64_t pid, struct process_stat *stat)
 {
     char folder[32];
     snprintf(folder, sizeof(folder), "/proc/%" PRIu64, pid);
+    return process_stat_read(AT_FDCWD, folder, stat);
+}
+
+static uint64_t parent_of(uint64_t pid)
+{
     struct process_stat stat;
-    return process_stat_read(AT_FDCWD, folder, &stat) ? (uint64_t)stat.parent : 0;
+    return read_process(pid, &stat) ? (uint64_t)stat.parent : 0;
+}
+
+/* In seconds; 0 where unknown. Every PID namespace has a process 1, so that may be another's. */
+static double age_of(uint64_t pid)
+{
+    struct process_stat stat;
+    struct timespec uptime;
+    if (pid <= 1 || !read_process(pid, &stat) || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+        return 0;
+    return uptime.tv_sec + uptime.tv_nsec / 1e9 - (double)stat.started / sysconf(_SC_CLK_TCK);
+}
+
+/* What ran before a lease was taken, such as a display server or MPS, was not started under it. */
+static bool may_be_left_over(const struct lease_table *table, const struct lease_record *wanted,
+                             uint64_t pid)
+{
+    double started = (double)lease_now() / MICROSECONDS - age_of(pid) + START_MARGIN_SECONDS;
+    for (size_t cell = 0; cell < table->count; cell++) {
+        const struct lease_record *record = &table->records[cell];
+        if (record->state == LEASE_HELD && lease_records_collide(record, wanted) &&
+            (record->pid == pid || started >= (double)record->since / MICROSECONDS))
+            return true;
+    }
+    return false;
 }
 
 /* Process 1 adopts everyone's orphans, so it counts as nobody's ancestor. */
@@ -72,7 +105,8 @@ static bool belongs_to_a_holder(const struct lease_file *file, const struct leas
 
 migrun_status lease_census_ask(struct lease_census *census, const migrun_device *device,
                                const struct lease_file *file, const struct lease_table *table,
-                               uint64_t scope, struct lease_sighting *sighting, migrun_error *error)
+                               const struct lease_record *wanted, bool strangers,
+                               struct lease_sighting *sighting, migrun_error *error)
 {
     if (!census->snapshot || monotonic_now() - census->taken > FRESH_SECONDS) {
         lease_census_free(census);
@@ -92,8 +126,9 @@ migrun_status lease_census_ask(struct lease_census *census, const migrun_device 
     for (size_t i = 0; i < count && !sighting->has_stray; i++) {
         uint64_t pid = migrun_process_pid(migrun_device_process(seen, i));
         sighting->stray_pid = pid;
-        sighting->has_stray =
-            !is_caller_or_ancestor(pid) && !belongs_to_a_holder(file, table, scope, pid);
+        sighting->has_stray = (strangers || may_be_left_over(table, wanted, pid)) &&
+                              !is_caller_or_ancestor(pid) &&
+                              !belongs_to_a_holder(file, table, wanted->scope, pid);
     }
     return MIGRUN_OK;
 }

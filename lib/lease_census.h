@@ -18,10 +18,11 @@ struct lease_sighting {
 
 /*
  * A stray is a process on the device that is neither the caller, nor one of its ancestors, nor a
- * descendant of a living holder other than those whose lease encloses `scope`.
+ * descendant of a living holder other than those whose lease encloses the wanted one. Without
+ * `strangers`, it must also be one that a killed holder of the wanted slot could have left.
  */
 migrun_status lease_census_ask(struct lease_census *census, const migrun_device *device,
                                const struct lease_file *file, const struct lease_table *table,
-                               uint64_t scope, struct lease_sighting *sighting,
-                               migrun_error *error);
+                               const struct lease_record *wanted, bool strangers,
+                               struct lease_sighting *sighting, migrun_error *error);
 void lease_census_free(struct lease_census *census);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ELSEWHERE "or set MIGRUN_LEASE_DIR, for everyone on this machine, to another local folder"
@@ -41,6 +42,11 @@ static migrun_status cannot_create(migrun_error *error, const char *path)
 
 static migrun_status check_folder(const char *folder, bool *exists, migrun_error *error)
 {
+    if (folder[0] != '/')
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "MIGRUN_LEASE_DIR=%s would be another folder in each working directory. Give "
+                    "a path that starts with /",
+                    folder);
     struct stat info;
     *exists = lstat(folder, &info) == 0;
     if (!*exists)
@@ -156,6 +162,16 @@ static migrun_status open_existing(struct lease_file *file, int access, migrun_e
     return status;
 }
 
+/*
+ * Cleaners of /tmp go by the time of last access, and a held file can lie untouched for months.
+ * Under relatime and noatime, a read leaves a time that is in the future as it is.
+ */
+static void keep_from_ageing(int fd)
+{
+    const time_t ten_years = (time_t)3650 * 24 * 60 * 60;
+    futimens(fd, (struct timespec[]){{time(NULL) + ten_years}, {.tv_nsec = UTIME_OMIT}});
+}
+
 static migrun_status create(const char *path, migrun_error *error)
 {
     char name[PATH_MAX];
@@ -163,6 +179,7 @@ static migrun_status create(const char *path, migrun_error *error)
     struct lease_file draft = {name, mkostemp(name, O_CLOEXEC)};
     if (draft.fd < 0)
         return cannot_create(error, path);
+    keep_from_ageing(draft.fd);
     bool ready =
         fchmod(draft.fd, FILE_MODE) == 0 && lease_file_write_header(&draft, 0, NULL) == MIGRUN_OK;
     migrun_status status =

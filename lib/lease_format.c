@@ -49,7 +49,8 @@ void lease_record_format(const struct lease_record *record, char line[LEASE_LINE
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
         length += snprintf(line + length, LEASE_LINE_SIZE - length, "%" PRIu64 " ", fields[i]);
 
-    size_t kept = record->command_length;
+    /* Everyone can read the file, and for good: a command stays no longer than `ps` shows it. */
+    size_t kept = record->state == LEASE_HELD ? record->command_length : 0;
     if (kept > LEASE_LINE_SIZE - 1 - length) {
         kept = LEASE_LINE_SIZE - 1 - length;
         while (kept > 0 && (record->command[kept] & 0xC0) == 0x80) /* not inside a character */

@@ -130,7 +130,8 @@ const char *migrun_holders_user(const migrun_holders *holders, size_t index)
 
 const char *migrun_holders_command(const migrun_holders *holders, size_t index)
 {
-    return index < holders->count ? holders->items[index].command : NULL;
+    const char *command = index < holders->count ? holders->items[index].command : NULL;
+    return command && *command ? command : NULL;
 }
 
 static const struct lease_record *known_record(const migrun_holders *holders, size_t index)

@@ -145,11 +145,12 @@ static void explain_holders(const struct lease_target *target, migrun_error *err
     error_append(error, "is leased");
     if (migrun_holders_read(target->device, &holders, NULL) != MIGRUN_OK)
         return;
+    const char *command = migrun_holders_command(holders, 0);
     if (migrun_holders_pid(holders, 0, &pid) && migrun_holders_since(holders, 0, &since))
         error_append(error, " by %s for %s (pid %" PRIu64 ": %.60s)",
                      migrun_holders_user(holders, 0),
                      format_duration(now > since ? now - since : 0).text, pid,
-                     migrun_holders_command(holders, 0));
+                     command ? command : "released, but what it started still has the lease");
     if (migrun_holders_count(holders) > 1)
         error_append(error, " and %zu more", migrun_holders_count(holders) - 1);
     migrun_holders_free(holders);

@@ -173,13 +173,13 @@ static void forget_killed_holders(const struct lease_file *file, struct lease_ta
 }
 
 static migrun_status check_driver(struct lease_target *target, struct lease_taker *taker,
-                                  const struct lease_table *table, bool unclean,
-                                  migrun_error *error)
+                                  const struct lease_table *table,
+                                  const struct lease_record *wanted, migrun_error *error)
 {
     bool skip_busy = taker->flags & MIGRUN_REQUEST_SKIP_BUSY;
     struct lease_sighting seen;
     migrun_status status = lease_census_ask(&taker->census, target->device, &target->file, table,
-                                            target->scope, &seen, error);
+                                            wanted, skip_busy, &seen, error);
     if (status != MIGRUN_OK)
         return status;
     if (!seen.present)
@@ -190,7 +190,7 @@ static migrun_status check_driver(struct lease_target *target, struct lease_take
                     "be skipped. Choose devices with --devices or --exclude instead",
                     migrun_device_id(target->device));
     target->obstacle_pid = seen.stray_pid;
-    if (seen.has_stray && (unclean || skip_busy))
+    if (seen.has_stray)
         return blocked(target, skip_busy ? OBSTACLE_STRANGER : OBSTACLE_SURVIVOR);
     return MIGRUN_OK;
 }
@@ -213,7 +213,7 @@ static migrun_status check_vacant(struct lease_target *target, struct lease_take
     if (!unclean && !skip_busy && !may_be_gone)
         return MIGRUN_OK;
 
-    migrun_status status = check_driver(target, taker, table, unclean, error);
+    migrun_status status = check_driver(target, taker, table, wanted, error);
     if (status == MIGRUN_OK)
         forget_killed_holders(&target->file, table, wanted);
     return status;
@@ -252,7 +252,7 @@ static migrun_status check_turn(struct lease_target *target, struct lease_taker 
     if (status == MIGRUN_OK && waiters_ahead(target, taker, &table, 1) > 0)
         status = blocked(target, OBSTACLE_WAITER);
     if (status == MIGRUN_OK && taker->flags & MIGRUN_REQUEST_SKIP_BUSY)
-        status = check_driver(target, taker, &table, false, error);
+        status = check_driver(target, taker, &table, wanted, error);
     lease_table_free(&table);
     return status;
 }

@@ -3,8 +3,7 @@
 
 #include "lib/lease_census.h"
 
-/* A waiter shows life at least this often, and is overtaken when it has not for a few times that.
- */
+/* A waiter shows life at least this often, and is overtaken after a few missed beats. */
 #define LEASE_BEAT_SECONDS 1
 /* With fewer waiters than this ahead, a waiter is at the front. */
 #define LEASE_FRONT 16

@@ -242,6 +242,16 @@ def test_a_killed_sharer_s_slot_is_reused_beside_living_sharers(sim):
     assert is_alive(workers[1])
 
 
+def test_a_process_that_is_older_than_a_killed_holder_is_not_its_survivor(sim):
+    machine = sim(ONE)
+    assert machine.start(CUDA_USER).stdout.readline()
+    time.sleep(0.1)  # the margin within which ages are not told apart
+    holder = hold(machine)
+    holder.kill()
+    assert wait_until(lambda: try_run(machine)) == "0:0"
+    assert try_run(machine, "--skip-busy") is None
+
+
 def test_skip_busy_judges_by_processes(sim):
     machine = sim("8xh100", *(f"--fault=busy:{gpu}" for gpu in (0, 4, 5, 6, 7)))
     assert try_run(machine) == "0"
@@ -308,6 +318,34 @@ def test_a_folder_that_cannot_be_used_is_an_error(sim, tmp_path, command, name):
     assert done.stdout == ""
     assert str(tmp_path / name) in done.stderr
     assert list((tmp_path / "elsewhere").iterdir()) == []
+
+
+def test_a_folder_that_depends_on_the_working_directory_is_refused(sim, tmp_path):
+    done = sim(ONE).migrun("run", "true", env={"MIGRUN_LEASE_DIR": "leases"}, status=125)
+    assert "starts with /" in done.stderr
+    assert not (tmp_path / "leases").exists()
+
+
+@pytest.mark.plain_build
+def test_no_open_is_one_that_protected_regular_could_refuse(sim, tmp_path):
+    """That setting refuses O_CREAT, without O_EXCL, on another's file in a sticky folder."""
+    machine = sim(ONE)
+    script = "migrun run true; migrun each true; migrun list"
+    strace = ["strace", "-fqq", "--seccomp-bpf", "-etrace=/open|creat", "-o", "calls"]
+    machine.run([*strace, "sh", "-c", script])
+    opens = [call for call in lines(tmp_path / "calls") if str(lease_file(machine)) in call]
+    assert sum("O_RDWR|" in call and "O_NOFOLLOW" in call for call in opens) >= 2
+    [creation] = [call for call in opens if "O_CREAT" in call]
+    assert "O_EXCL" in creation
+
+
+def test_a_lease_file_does_not_age_and_keeps_no_command(sim):
+    machine = sim(ONE)
+    machine.migrun("run", "true", "--token=secret")
+    found = lease_file(machine).stat()
+    assert found.st_mode & 0o7777 == 0o1666
+    assert found.st_atime > time.time() + 365 * 86400
+    assert "secret" not in lease_file(machine).read_text()
 
 
 def test_a_file_that_its_owner_has_closed_is_an_error(sim):
