@@ -3,9 +3,10 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
-from harness import MIGRUN, ROOT
+from harness import MIB, MIGRUN, ROOT
 from hwloc_xml import adapter, bridge, gpu, machine
 
 EXAMPLE = ROOT / "examples" / "topology" / "two-sockets.xml"
@@ -97,6 +98,30 @@ def test_workers_get_whole_near_cores_by_slice_size(sim):
     memory = [int(text) for text in column(found, "MIGRUN_HOST_MEMORY")]
     assert [round(share / memory[2]) for share in memory] == [3, 2, 1, 1, 7]
     assert 0 < sum(memory) <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+
+
+def own_memory_limit_file(host):
+    """Where the kernel has this process's memory limit, under cgroup v1 or v2."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    v1 = "memory" in groups
+    which = ["-t", "cgroup", "-O", "memory"] if v1 else ["-t", "cgroup2"]
+    point, root = host.run(["findmnt", "-nfo", "TARGET,FSROOT", *which]).stdout.split()
+    group = Path(groups["memory" if v1 else ""]).relative_to(root)
+    return point / group / ("memory.limit_in_bytes" if v1 else "memory.max")
+
+
+def test_host_memory_follows_the_limit_of_the_launcher_s_own_cgroup(sim, host):
+    """The group and its mount are real. The limit is laid over them in a mount namespace."""
+    if host.run(["unshare", "--mount", "true"], status=None).returncode != 0:
+        pytest.skip("cannot make a mount namespace")
+    script = f"""
+        mount -t tmpfs none "${{0%/*}}" && echo {64 * MIB} >"$0" &&
+        migrun each --no-label printenv MIGRUN_HOST_MEMORY &&
+        migrun run --expand echo {{host_memory}}
+    """
+    command = ["unshare", "--mount", "sh", "-c", script, own_memory_limit_file(host)]
+    shares = sim("h100=3g.40gb,1g.10gb").run(command).stdout.split()
+    assert sorted(map(int, shares)) == [16 * MIB, 48 * MIB, 64 * MIB]
 
 
 def test_slots_of_one_device_divide_its_share_of_the_allowed_cpus(sim):
