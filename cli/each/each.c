@@ -10,8 +10,7 @@ struct settings {
     struct workers_options workers;
 };
 
-/* A device with a holder is left to the lease, which can tell the holder's processes from others.
- */
+/* A device with a holder is left to the lease, which knows the holder's processes. */
 static bool is_used_by_hand(const migrun_device *device)
 {
     uint64_t processes;

@@ -48,9 +48,9 @@ static void fill_passed_signals(sigset_t *set)
 }
 
 /* A shell leaves a loop on Ctrl-C only if its child died of it. It still shows 130. */
-static int end_by_signal(int signal, bool from_terminal)
+static int end_by_signal(int signal, bool is_ctrl_c)
 {
-    if (signal == SIGINT && from_terminal)
+    if (is_ctrl_c)
         signal_take_default(SIGINT);
     return 128 + signal;
 }
@@ -78,7 +78,7 @@ static int take_slot(struct run *run)
     while (status == MIGRUN_ERR_BUSY && event.kind != EVENT_DEADLINE) {
         supervisor_wait(run->supervisor, deadline, &event);
         if (ends_the_wait(&event))
-            return end_by_signal(event.signal, event.from_terminal);
+            return end_by_signal(event.signal, event.is_ctrl_c);
         status = work_take(&run->work, event.kind != EVENT_DEADLINE, &run->slot, &error);
     }
     supervisor_unwatch(run->supervisor, work_queue_fd(&run->work));
@@ -118,10 +118,9 @@ static int supervise(struct run *run, bool *interrupted)
         if (event.kind == EVENT_DEADLINE) {
             work_leave_queue(&run->work);
             deadline = NO_DEADLINE;
-        } else if (event.from_terminal) {
-            saw_ctrl_c |= event.signal == SIGINT; /* the command has had it too */
         } else {
-            keeper_signal(keeper, event.signal);
+            saw_ctrl_c |= event.is_ctrl_c;
+            supervisor_pass_signal(run->supervisor, &event);
         }
     }
 }

@@ -232,9 +232,21 @@ void keeper_stop(struct keeper *keeper)
     send_order(keeper, (struct order){ORDER_STOP});
 }
 
-void keeper_signal(struct keeper *keeper, int signal)
+static void signal_all(struct supervisor *supervisor, int signal, pid_t sender)
 {
-    send_order(keeper, (struct order){ORDER_SIGNAL, signal});
+    const struct keeper *keeper;
+    TAILQ_FOREACH(keeper, &supervisor->keepers, among_all)
+    send_order(keeper, (struct order){ORDER_SIGNAL, signal, sender});
+}
+
+void supervisor_signal_all(struct supervisor *supervisor, int signal)
+{
+    signal_all(supervisor, signal, NO_SENDER);
+}
+
+void supervisor_pass_signal(struct supervisor *supervisor, const struct event *event)
+{
+    signal_all(supervisor, event->signal, event->sender);
 }
 
 bool keeper_busy(const struct keeper *keeper)

@@ -5,6 +5,7 @@
 #include "cli/work/program.h"
 #include "cli/work/spawn.h"
 #include "cli/work/tree.h"
+#include "cli/work/witness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,10 +20,13 @@
 #define FIRST_SWEEP_SECONDS 0.05
 #define SECONDS_PER_KEEPER 0.001
 #define LONGEST_SWEEP_SECONDS 5.0
+/* What a task leaves behind may still be writing its output, as in `cmd > >(gzip >out.gz)`. */
+#define LINGER_SECONDS 0.25
 
 enum phase {
     PHASE_IDLE,
     PHASE_RUNNING,
+    PHASE_LINGERING, /* the first process has ended by itself */
     PHASE_TERMINATING,
     PHASE_KILLING
 };
@@ -30,6 +34,7 @@ enum phase {
 struct state {
     const struct keeper_setup *setup;
     struct spawner spawner;
+    struct witness witness;
     int null;
     bool orphaned;
 
@@ -53,7 +58,7 @@ static double first_sweep_pause(const struct state *state)
 
 static void begin_terminating(struct state *state)
 {
-    if (state->phase != PHASE_RUNNING)
+    if (state->phase != PHASE_RUNNING && state->phase != PHASE_LINGERING)
         return;
     double now = monotonic_now();
     state->phase = PHASE_TERMINATING;
@@ -96,12 +101,13 @@ static void keep_time(struct state *state)
     double now = monotonic_now();
     if (now >= state->next_sweep)
         sweep(state);
-    if (now >= state->phase_ends && state->phase == PHASE_RUNNING) {
-        state->result.timed_out = true;
-        begin_terminating(state);
-    } else if (now >= state->phase_ends) {
+    if (now < state->phase_ends)
+        return;
+    state->result.timed_out |= state->phase == PHASE_RUNNING;
+    if (state->phase == PHASE_TERMINATING)
         begin_killing(state);
-    }
+    else
+        begin_terminating(state);
 }
 
 static void finish(struct state *state)
@@ -117,16 +123,21 @@ static void reap(struct state *state)
     int status;
     pid_t pid;
     while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        if (pid == state->witness.pid)
+            witness_close(&state->witness);
         if (pid != state->first || state->first_ended)
             continue;
+        witness_close(&state->witness);
         state->first_ended = true;
         state->result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         state->result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     }
-    if (pid < 0 && state->phase != PHASE_IDLE)
+    if (pid < 0 && state->phase != PHASE_IDLE) {
         finish(state);
-    else if (state->first_ended)
-        begin_terminating(state);
+    } else if (state->first_ended && state->phase == PHASE_RUNNING) {
+        state->phase = PHASE_LINGERING;
+        state->phase_ends = monotonic_now() + fmin(LINGER_SECONDS, state->setup->options->grace);
+    }
 }
 
 static int source_of(const struct state *state, const struct order *order, size_t target,
@@ -167,6 +178,8 @@ static bool start_task(struct state *state, const struct order *order, const int
 
     int cause = spawn(&state->spawner, &argv, &env, fds, order->fd_count, &state->first);
     free(text);
+    if (cause == 0 && !has_own_group(state))
+        witness_open(&state->witness, state->spawner.group, state->setup->slot);
     if (state->spawner.group < 0)
         setpgid(0, 0);
     state->phase = PHASE_RUNNING;
@@ -180,13 +193,17 @@ static bool start_task(struct state *state, const struct order *order, const int
     return true;
 }
 
-static void signal_task(struct state *state, int signal)
+/* A task in the foreground may have left for a group of its own, as `timeout` does. */
+static void signal_task(struct state *state, int signal, pid_t sender)
 {
-    bool for_all = (signal == SIGTSTP || signal == SIGCONT) && has_own_group(state);
-    if (signal == SIGKILL)
-        begin_killing(state);
-    else if (state->phase != PHASE_IDLE && !state->first_ended)
-        kill(for_all ? -state->first : state->first, signal);
+    if (state->phase == PHASE_IDLE || state->first_ended)
+        return;
+    bool was_for_group = sender != NO_SENDER && witness_heard(&state->witness, signal, sender);
+    pid_t group = getpgid(state->first);
+    if (was_for_group && group == getpgid(state->witness.pid))
+        return;
+    bool for_all = was_for_group || signal == SIGTSTP || signal == SIGCONT;
+    kill(for_all && group == state->first ? -group : state->first, signal);
 }
 
 /* False once the launcher has gone. */
@@ -204,7 +221,10 @@ static bool obey(struct state *state)
         return false;
 
     if (order.kind == ORDER_SIGNAL) {
-        signal_task(state, order.signal);
+        if (order.signal == SIGKILL)
+            begin_killing(state);
+        else
+            signal_task(state, order.signal, order.sender);
         return true;
     }
     if (order.kind == ORDER_STOP) {

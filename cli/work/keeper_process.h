@@ -9,6 +9,8 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#define NO_SENDER (-1)
+
 enum order_kind {
     ORDER_START,
     ORDER_STOP,
@@ -19,6 +21,7 @@ enum order_kind {
 struct order {
     enum order_kind kind;
     int signal;
+    pid_t sender;          /* of a signal that the launcher got, or NO_SENDER */
     int fds[TASK_MAX_FDS]; /* as in task_spec; those from 0 up stand for the attached, in order */
     size_t fd_count;
     size_t argv_size, argv_count, env_size, env_count;

@@ -12,24 +12,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Without "migrun" in it, so that whoever kills the launcher by name leaves the keepers to tidy. */
-#define KEEPER_NAME "slot-keeper"
-
 /* Above the numbers that scripts redirect. */
 enum {
     FIRST_LOCK_FD = 100
 };
 
-static void take_name(const struct slot *slot)
+void take_name(const char *name, const struct slot *slot)
 {
-    prctl(PR_SET_NAME, KEEPER_NAME);
+    prctl(PR_SET_NAME, name);
     struct process_stat stat;
     if (!process_stat_read(AT_FDCWD, "/proc/self", &stat) ||
         stat.arguments != (uintptr_t)program_invocation_name)
         return;
     size_t size = stat.arguments_end - stat.arguments;
     memset(program_invocation_name, 0, size);
-    snprintf(program_invocation_name, size, KEEPER_NAME " %s", slot ? slot->id : "");
+    snprintf(program_invocation_name, size, "%s %s", name, slot ? slot->id : "");
 }
 
 static void close_between(int first, int last)
@@ -46,15 +43,9 @@ static int by_value(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-/* Above all the other slots' leases, and the other keepers' lifelines to the launcher. */
-static void close_all_but(const int *own, size_t own_count, const struct heritage *heritage)
+void close_all_but(int *kept, size_t count)
 {
-    size_t count = own_count + heritage->fd_count;
-    int *kept = xcalloc(count, sizeof(*kept));
-    for (size_t i = 0; i < count; i++)
-        kept[i] = i < own_count ? own[i] : heritage->fds[i - own_count];
     qsort(kept, count, sizeof(*kept), by_value);
-
     int next = STDERR_FILENO + 1;
     for (size_t i = 0; i < count; i++)
         if (kept[i] >= next) {
@@ -62,6 +53,19 @@ static void close_all_but(const int *own, size_t own_count, const struct heritag
             next = kept[i] + 1;
         }
     close_between(next, INT_MAX);
+}
+
+/* Above all the other slots' leases, and the other keepers' lifelines to the launcher. */
+static void close_foreign_descriptors(const struct keeper_setup *setup)
+{
+    const int own[] = {setup->socket,      setup->pipes[0][0], setup->pipes[0][1],
+                       setup->pipes[1][0], setup->pipes[1][1], setup->options->held_fd,
+                       setup->lease};
+    size_t count = ARRAY_SIZE(own) + setup->heritage->fd_count;
+    int *kept = xcalloc(count, sizeof(*kept));
+    for (size_t i = 0; i < count; i++)
+        kept[i] = i < ARRAY_SIZE(own) ? own[i] : setup->heritage->fds[i - ARRAY_SIZE(own)];
+    close_all_but(kept, count);
     free(kept);
 }
 
@@ -76,12 +80,8 @@ void keeper_set_up(const struct keeper_setup *setup)
 {
     const struct slot *slot = setup->slot;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    take_name(slot);
-
-    const int own[] = {setup->socket,      setup->pipes[0][0], setup->pipes[0][1],
-                       setup->pipes[1][0], setup->pipes[1][1], setup->options->held_fd,
-                       setup->lease};
-    close_all_but(own, ARRAY_SIZE(own), setup->heritage);
+    take_name("slot-keeper", slot);
+    close_foreign_descriptors(setup);
     setrlimit(RLIMIT_NOFILE, &setup->heritage->files);
     hand_down(setup->lease);
     hand_down(setup->options->held_fd);

@@ -1,11 +1,11 @@
 #include "cli/work/nursery.h"
 
+#include "cli/work/keeper_setup.h"
 #include "common/base.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,7 +72,7 @@ void nursery_open(struct nursery *nursery)
     if (pid == 0) {
         close(ends[0]);
         setpgid(0, 0);
-        prctl(PR_SET_NAME, "slot-nursery");
+        take_name("slot-nursery", NULL);
         while (serve_one(ends[1]))
             continue;
         _exit(EXIT_SUCCESS);

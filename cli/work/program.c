@@ -40,7 +40,9 @@ migrun_status program_fail(migrun_error *error, const char *name, int cause)
 {
     char path[PATH_MAX];
     error_set(error, MIGRUN_ERR_INPUT, "cannot run '%.200s': ", name);
-    if (cause == ENOENT && strpbrk(name, " |;>"))
+    if (cause == ENOENT && name[strcspn(name, "=/ ")] == '=')
+        error_append(error, "not found. To set a variable, use --env");
+    else if (cause == ENOENT && strpbrk(name, " |;>"))
         error_append(error, "not found. To run a line of shell, add --shell");
     else if (cause == ENOENT && program_find(name, getenv("PATH"), path) == 0)
         error_append(error, "its interpreter was not found. Check its #! line, also for CRLF");

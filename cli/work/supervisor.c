@@ -161,13 +161,6 @@ migrun_status supervisor_new(const struct supervisor_options *options,
     return status;
 }
 
-void supervisor_signal_all(struct supervisor *supervisor, int signal)
-{
-    struct keeper *keeper;
-    TAILQ_FOREACH(keeper, &supervisor->keepers, among_all)
-    keeper_signal(keeper, signal);
-}
-
 void signal_take_default(int signal)
 {
     sigset_t set;
@@ -179,10 +172,9 @@ void signal_take_default(int signal)
 }
 
 /* Ctrl-Z stops the tasks with the launcher, and they go on when it does. */
-static void suspend(struct supervisor *supervisor, bool tasks_know)
+static void suspend(struct supervisor *supervisor, const struct event *event)
 {
-    if (!tasks_know)
-        supervisor_signal_all(supervisor, SIGTSTP);
+    supervisor_pass_signal(supervisor, event);
     signal_take_default(SIGTSTP);
     supervisor_signal_all(supervisor, SIGCONT);
 }
@@ -192,17 +184,14 @@ static bool read_signal(struct supervisor *supervisor, struct event *event)
     struct signalfd_siginfo info;
     while (read(supervisor->signals, &info, sizeof(info)) == sizeof(info)) {
         int signal = (int)info.ssi_signo;
-        /* Not SIGHUP: the kernel sends that to a session's leader alone. */
-        bool from_terminal =
-            info.ssi_code == SI_KERNEL &&
-            (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP || signal == SIGWINCH);
+        *event = (struct event){EVENT_SIGNAL, .signal = signal, .sender = (pid_t)info.ssi_pid,
+                                .is_ctrl_c = signal == SIGINT && info.ssi_code == SI_KERNEL};
         if (signal == SIGCHLD) {
             keepers_reap(supervisor);
         } else if (signal == SIGTSTP && supervisor->suspends) {
-            suspend(supervisor, from_terminal && supervisor->options.foreground);
+            suspend(supervisor, event);
         } else {
             supervisor->stopping |= sigismember(&supervisor->stop_signals, signal) == 1;
-            *event = (struct event){EVENT_SIGNAL, .signal = signal, .from_terminal = from_terminal};
             return true;
         }
     }
@@ -298,9 +287,8 @@ static void stop_all(struct supervisor *supervisor)
         struct event event;
         supervisor_wait(supervisor, NO_DEADLINE, &event);
         busy -= event.kind == EVENT_ENDED;
-        /* Only a person's Ctrl-C cuts the grace short: `timeout` and shells repeat their signals.
-         */
-        if (event.kind == EVENT_SIGNAL && event.signal == SIGINT && event.from_terminal)
+        /* Only a person cuts the grace short: `timeout` and shells repeat their signals. */
+        if (event.is_ctrl_c)
             supervisor_signal_all(supervisor, SIGKILL);
     }
 }

@@ -77,7 +77,8 @@ struct event {
     void *owner;               /* ENDED: the keeper's. READY: the watch's */
     struct task_result result; /* ENDED */
     int signal;                /* SIGNAL */
-    bool from_terminal;        /* SIGNAL: the kernel sent it, to the whole foreground group */
+    pid_t sender;              /* SIGNAL: 0 for the kernel */
+    bool is_ctrl_c;            /* SIGNAL: a SIGINT from the terminal */
     int fd;                    /* READY */
 };
 
@@ -106,8 +107,10 @@ void supervisor_wait(struct supervisor *supervisor, double deadline, struct even
 void supervisor_watch(struct supervisor *supervisor, int fd, short events, void *owner);
 void supervisor_unwatch(struct supervisor *supervisor, int fd);
 
-/* keeper_signal() for every keeper. */
+/* Sends a signal to every task's first process. SIGKILL ends the whole trees at once. */
 void supervisor_signal_all(struct supervisor *supervisor, int signal);
+/* The same for an EVENT_SIGNAL, except that a task in the foreground never gets it twice. */
+void supervisor_pass_signal(struct supervisor *supervisor, const struct event *event);
 
 /* Whether the launcher was started with the signal ignored. */
 bool signal_is_ignored(int signal);
@@ -129,9 +132,6 @@ void keeper_start(struct keeper *keeper, const struct task_spec *task);
 
 /* Ends the task's tree: SIGTERM, the grace period, SIGKILL. It does nothing to an idle keeper. */
 void keeper_stop(struct keeper *keeper);
-
-/* Sends a signal to the task's first process. SIGKILL ends the whole tree at once. */
-void keeper_signal(struct keeper *keeper, int signal);
 
 /* Whether a task was started and its EVENT_ENDED has not yet been returned. */
 bool keeper_busy(const struct keeper *keeper);

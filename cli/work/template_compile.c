@@ -32,8 +32,7 @@ static void add_piece(struct compiler *compiler, struct piece piece)
     APPEND(template->pieces, template->count) = piece;
 }
 
-/* Finds what `name` stands for. `argument` is left at the "70%" of memory:70% or the 1 of port+1.
- */
+/* What `name` stands for. `argument` is left at the 70% of memory:70% or the 1 of port+1. */
 static bool look_up(const struct template_scope *scope, const char *name, struct piece *piece,
                     const char **argument)
 {
@@ -86,8 +85,9 @@ static migrun_status check_slot_name(const struct template_scope *scope, const c
     if (piece->name != SLOT_PORT)
         return MIGRUN_OK;
     if (scope->ports == 0)
-        return fail(error, MIGRUN_ERR_INPUT, "{%s} needs --port. For the text itself, write {{%s}}",
-                    name, name);
+        return fail(error, MIGRUN_ERR_INPUT,
+                    "{%s} needs the --port of each or map. For the text itself, write {{%s}}", name,
+                    name);
     if (argument && !parse_number(argument, scope->ports - 1, &piece->port_offset))
         return fail(error, MIGRUN_ERR_INPUT,
                     "{%s} is not in a worker's block of %u port%s; --port-block sets its size",

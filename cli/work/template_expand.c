@@ -96,8 +96,7 @@ static void add_reference(struct buf *script, enum quoting quoting, bool follows
         between = "\" \"";
 
     buf_puts(script, follows_sibling ? between : "");
-    /* Where sh is bash, arithmetic would evaluate text, and commands in it. This ends the script.
-     */
+    /* Where sh is bash, arithmetic would run commands in the text. End the script instead. */
     if (quoting == QUOTING_ARITHMETIC && !is_whole_number(value))
         buf_puts(script, "${migrun_0?a placeholder in arithmetic is not a whole number}");
     else

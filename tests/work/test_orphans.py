@@ -11,6 +11,7 @@ from workers import (
     THREE,
     TREE,
     Terminal,
+    children,
     is_stopped,
     lines,
     parent,
@@ -81,6 +82,13 @@ def test_a_crowd_of_workers_holds_only_its_own_leases_and_ends_with_the_launcher
 def test_what_a_task_leaves_behind_is_ended(sim, tmp_path, command):
     sim(THREE).run(launch(command, TREE, tmp_path / "pids", "--grace", "10m"))
     assert not any(map(is_alive, trees(tmp_path / "pids", LAUNCHERS[command])))
+
+
+@pytest.mark.parametrize("command", LAUNCHERS)
+def test_a_filter_of_a_task_s_output_may_finish(sim, tmp_path, command):
+    script = "exec > >(exec tac >out); sleep 0.1; seq 3"
+    sim(ONE).migrun(command, "bash", "-c", script)
+    assert lines(tmp_path / "out") == ["3", "2", "1"]
 
 
 def test_a_tree_that_keeps_forking_is_ended(sim):
@@ -179,16 +187,6 @@ def test_a_signal_to_every_process_as_from_systemd_is_a_clean_stop(sim, tmp_path
     launcher.send_signal(signal.SIGCONT)
     assert launcher.wait(60) == 143
     assert "restarting" not in launcher.stderr.read()
-
-
-def children(pid):
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            found += [int(folder.name)] if parent(folder.name) == pid else []
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-    return found
 
 
 @pytest.mark.plain_build

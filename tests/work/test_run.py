@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness import MIGRUN, wait_until
-from workers import ONE, THREE, Terminal, hold, is_stopped, queue, release, try_run
+from workers import ONE, THREE, Terminal, children, hold, is_stopped, lines, queue, release, try_run
 
 
 def test_it_takes_the_smallest_free_device_that_fits(sim):
@@ -64,6 +64,7 @@ def test_the_status_is_the_command_s(sim):
     [
         ("no-such-program", 127, "not found in PATH"),
         ("echo a | cat", 127, "--shell"),
+        ("SEED=1", 127, "--env"),
         ("plain", 127, "./plain"),
         ("./plain", 126, "chmod +x"),
         ("/", 126, "not an executable file"),
@@ -143,6 +144,59 @@ def test_signals_reach_the_command_which_decides(sim):
     assert run.wait(60) == 0
 
 
+def family(pid):
+    return [pid] + [member for child in children(pid) for member in family(child)]
+
+
+def test_a_signal_to_the_whole_group_or_job_reaches_the_command_once(sim):
+    run = sim(ONE).start([MIGRUN, "run", sys.executable, "-c", LISTENER], start_new_session=True)
+    assert run.stdout.readline() == "listening\n"
+
+    def hears(number):
+        assert run.stdout.readline() == number.name + "\n"
+
+    def to_job(pid, number):
+        for member in family(pid):
+            os.kill(member, number)
+
+    # The launcher is held back, so that a second copy could not merge with the first. It passes
+    # on low numbers first, so such a copy would come before the SIGTERM.
+    for send in (os.killpg, to_job, os.killpg):
+        run.send_signal(signal.SIGUSR1)
+        hears(signal.SIGUSR1)
+        run.send_signal(signal.SIGSTOP)
+        wait_until(lambda: is_stopped(run.pid))
+        send(run.pid, signal.SIGUSR1)
+        hears(signal.SIGUSR1)
+        run.send_signal(signal.SIGTERM)
+        run.send_signal(signal.SIGCONT)
+        hears(signal.SIGTERM)
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGUSR1])
+def test_no_signal_is_lost_through_what_befalls_the_witness(sim, fate):
+    machine = sim(ONE)
+    run = machine.start([MIGRUN, "run", sys.executable, "-c", LISTENER])
+    assert run.stdout.readline() == "listening\n"
+    run.send_signal(signal.SIGHUP)
+    assert run.stdout.readline() == "SIGHUP\n"
+    [witness] = [p for p in family(run.pid) if lines(f"/proc/{p}/comm") == ["slot-witness"]]
+    machine.run(["sh", "-c", f"kill -{fate:d} {witness}"])
+    run.send_signal(signal.SIGUSR1)
+    assert run.stdout.readline() == "SIGUSR1\n"
+    run.send_signal(signal.SIGUSR2)
+    assert run.wait(60) == 0
+
+
+def test_ctrl_c_reaches_a_command_that_has_left_the_group(sim):
+    command = ["timeout", "600", "sh", "-c", "echo up; exec sleep 600"]
+    terminal = Terminal(sim(ONE), [MIGRUN, "run", *command])
+    terminal.expect("up")
+    terminal.type("\x03")
+    assert terminal.process.wait(60) == -signal.SIGINT
+    terminal.hang_up()
+
+
 def test_a_signal_ends_the_wait_and_frees_the_place(sim):
     machine = sim(ONE)
     holder, waiter = hold(machine), queue(machine)
@@ -155,6 +209,8 @@ def test_a_signal_ends_the_wait_and_frees_the_place(sim):
 def test_ctrl_c_reaches_the_command_once(sim):
     terminal = Terminal(sim(ONE), [MIGRUN, "run", sys.executable, "-c", LISTENER])
     terminal.expect("listening")
+    terminal.process.send_signal(signal.SIGHUP)  # once this is heard, the witness is there
+    terminal.expect("SIGHUP")
     terminal.type("\x03")
     terminal.expect("SIGINT")
     terminal.process.send_signal(signal.SIGUSR2)

@@ -64,6 +64,16 @@ def parent(pid):
     return int(stat_fields(pid)[1])
 
 
+def children(pid):
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            found += [int(folder.name)] if parent(folder.name) == pid else []
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return found
+
+
 def is_stopped(pid):
     return stat_fields(pid)[0] == "T"
 
