@@ -1,12 +1,11 @@
 #include "lib/spelling.h"
 
 #include "common/error.h"
+#include "common/pci.h"
 #include "common/units.h"
 
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <strings.h>
 
 /* Docker's quotes and Python's brackets come along when a list is copied. */
 #define SEPARATORS ",; \t\r\n\"'[]"
@@ -150,29 +149,10 @@ static bool walk_numbers(const struct walk *walk, const char *text, migrun_statu
     return true;
 }
 
-/* "[domain:]bus:device.function", into the spelling of sysfs. */
-static bool normalise_pci(const char *text, char *pci, size_t size)
+static migrun_status walk_pci(const struct walk *walk, const struct pci_address *address)
 {
-    unsigned long parts[4];
-    size_t count = 0;
-    for (char *end;; text = end + 1) {
-        if (count == ARRAY_SIZE(parts) || !isxdigit((unsigned char)*text))
-            return false;
-        parts[count++] = strtoul(text, &end, 16);
-        if (!*end)
-            break;
-        if (*end != (strchr(end + 1, '.') ? ':' : '.'))
-            return false;
-    }
-    if (count < 3)
-        return false;
-    snprintf(pci, size, "%04lx:%02lx:%02lx.%lx", count == 4 ? parts[0] : 0, parts[count - 3],
-             parts[count - 2], parts[count - 1]);
-    return true;
-}
-
-static migrun_status walk_pci(const struct walk *walk, const char *pci)
-{
+    char pci[PCI_TEXT_SIZE];
+    pci_format(address, pci);
     const migrun_snapshot *snapshot = walk->from->snapshot;
     for (size_t i = 0; i < snapshot->gpu_count; i++)
         if (equal(snapshot->gpus[i].pci, pci))
@@ -210,9 +190,10 @@ static migrun_status walk_word(const struct walk *walk)
     migrun_status status;
     if (walk_numbers(walk, numbers, &status))
         return status;
-    char pci[80];
-    if (normalise_pci(text, pci, sizeof pci))
-        return walk_pci(walk, pci);
+    const char *rest = text;
+    struct pci_address address;
+    if (pci_scan(&rest, &address) && !*rest)
+        return walk_pci(walk, &address);
     struct mask_entry entry;
     if (mask_next(&text, &entry) && !entry.has_tail &&
         (entry.kind == MASK_UUID || entry.kind == MASK_LEGACY_MIG))

@@ -5,7 +5,8 @@ target_link_libraries(cli PUBLIC Threads::Threads)
 # Other programs load these libraries, so they take their own, uninstrumented, build of what they
 # share with migrun, and need nothing but libc.
 add_library(sim_core STATIC ${machine_sources} driver/entry.c
-  ../common/models.c ../common/model_table.c ../common/cuda_mask.c ../common/units.c)
+  ../common/models.c ../common/model_table.c ../common/cuda_mask.c ../common/pci.c
+  ../common/units.c)
 target_link_libraries(sim_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 foreach(api nvml cuda)
   file(GLOB sources CONFIGURE_DEPENDS driver/${api}_*.c)

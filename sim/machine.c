@@ -1,8 +1,6 @@
 /* Cards, as a given driver shows them. */
 #include "sim/machine.h"
 
-#include "sim/scan.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -118,8 +116,8 @@ static void describe_model(const struct sim_machine *machine, struct sim_gpu *gp
     if (!sim_driver_since(machine, 465, 0) && starts_with(name, "NVIDIA "))
         name += strlen("NVIDIA ");
     snprintf(gpu->name, sizeof(gpu->name), "%s", name);
-    gpu->pci.device_id = model->pci_ids[0];
-    gpu->pci.subsystem_id = SUBSYSTEM_ID;
+    gpu->pci_id = model->pci_ids[0];
+    gpu->pci_subsystem_id = SUBSYSTEM_ID;
     gpu->architecture = model->architecture;
     gpu->memory_bytes = reported_mib(machine, model, model->memory_mib) * MIB;
     /* Before R510 the total left the driver's share out. */
@@ -162,7 +160,7 @@ void sim_machine_connect(struct sim_machine *machine)
         struct sim_gpu *gpu = &machine->gpus[i];
         unsigned peers = 0;
         for (unsigned j = 0; j < machine->gpu_count; j++) {
-            gpu->links[j] = j != i && machine->gpus[j].pci.device_id == gpu->pci.device_id;
+            gpu->links[j] = j != i && machine->gpus[j].pci_id == gpu->pci_id;
             peers += gpu->links[j];
         }
         for (unsigned j = 0; peers && j < machine->gpu_count; j++)
@@ -219,31 +217,4 @@ int sim_compute_capability(const struct sim_gpu *gpu)
     default:
         return 0;
     }
-}
-
-bool sim_pci_scan(const char **text, struct sim_pci *pci)
-{
-    unsigned parts[3];
-    unsigned count = 0;
-    do {
-        size_t digits = strspn(*text, "0123456789abcdefABCDEF");
-        if (digits == 0 || digits > 8 || count == ARRAY_SIZE(parts))
-            return false;
-        parts[count++] = (unsigned)strtoul(*text, NULL, 16);
-        *text += digits;
-    } while (scan_word(text, ":"));
-    if (count < 2)
-        return false;
-    scan_word(text, ".0");
-    pci->domain = count == 3 ? parts[0] : 0;
-    pci->bus = parts[count - 2];
-    pci->device = parts[count - 1];
-    return pci->bus <= 0xff && pci->device <= 0x1f;
-}
-
-int sim_pci_compare(const struct sim_pci *a, const struct sim_pci *b)
-{
-    uint64_t first = (uint64_t)a->domain << 32 | a->bus << 16 | a->device;
-    uint64_t second = (uint64_t)b->domain << 32 | b->bus << 16 | b->device;
-    return (first > second) - (first < second);
 }

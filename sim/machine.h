@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/models.h"
+#include "common/pci.h"
 
 enum {
     SIM_MAX_GPUS = LIMIT_GPUS,
@@ -36,7 +37,6 @@ enum sim_fact {
     SIM_FACT_PROFILES = 1 << 8,   /* GPU: its table of profiles */
     SIM_FACT_IDS = 1 << 9,        /* slice: GPU instance and compute instance ids */
     SIM_FACT_PLACEMENT = 1 << 10, /* GPU: the list of its GPU instances, and their places */
-    SIM_FACT_AFFINITY = 1 << 11,  /* GPU */
 };
 
 enum sim_mig_mode {
@@ -82,16 +82,12 @@ struct sim_slice {
     bool missing_capabilities; /* has no files under /proc and /dev */
 };
 
-struct sim_pci {
-    unsigned domain, bus, device;
-    uint32_t device_id; /* 0x233010DE */
-    uint32_t subsystem_id;
-};
-
 struct sim_gpu {
     struct sim_device device;
     char name[SIM_TEXT_SIZE];
-    struct sim_pci pci;
+    struct pci_address pci;
+    uint32_t pci_id; /* 0x233010DE */
+    uint32_t pci_subsystem_id;
     unsigned minor;
     enum model_architecture architecture;
     enum sim_gpu_health health;
@@ -163,10 +159,6 @@ bool sim_driver_has_profile_enum(const struct sim_machine *machine, unsigned nvm
 
 /* CUDA's major version for the card; 0 if unknown. */
 int sim_compute_capability(const struct sim_gpu *gpu);
-
-/* Steps over a PCI address, such as 0000:1b:00.0, with or without its domain. */
-bool sim_pci_scan(const char **text, struct sim_pci *pci);
-int sim_pci_compare(const struct sim_pci *a, const struct sim_pci *b);
 
 /* By id; NULL if there is none. */
 struct sim_instance *sim_gpu_find_instance(struct sim_gpu *gpu, int id);

@@ -181,16 +181,17 @@ static void update_gpu(struct tree *tree, const struct sim_state *state, const s
 {
     bool loaded = !state->conditions.no_driver;
     bool shown = loaded && !gpu->device.outside;
-    struct path pci = path_of("%04x:%02x:%02x.0", gpu->pci.domain, gpu->pci.bus, gpu->pci.device);
+    char pci[PCI_TEXT_SIZE];
+    pci_format(&gpu->pci, pci);
     struct path node = path_of(DEV "/nvidia%u", gpu->minor);
-    FILE *file = set_file(tree, shown, 0444, path_of(DRIVER "/gpus/%s/information", pci.text));
+    FILE *file = set_file(tree, shown, 0444, path_of(DRIVER "/gpus/%s/information", pci));
     struct stat status;
 
     if (file)
         fprintf(file,
                 "Model: \t\t %s\nGPU UUID: \t %s\nBus Type: \t PCIe\nBus Location: \t %s\n"
                 "Device Minor: \t %u\nGPU Excluded:\t No\n",
-                gpu->name, gpu->device.uuid, pci.text, gpu->minor);
+                gpu->name, gpu->device.uuid, pci, gpu->minor);
     finish(tree, file);
 
     mode_t mode = gpu->health == SIM_GPU_REFUSED ? 0 : 0666;

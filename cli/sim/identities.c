@@ -17,12 +17,12 @@ static bool same_minor(const struct sim_gpu *a, const struct sim_gpu *b)
 
 static bool scan_address(const char **text, struct sim_gpu *gpu)
 {
-    return sim_pci_scan(text, &gpu->pci);
+    return pci_scan(text, &gpu->pci);
 }
 
 static bool same_address(const struct sim_gpu *a, const struct sim_gpu *b)
 {
-    return sim_pci_compare(&a->pci, &b->pci) == 0;
+    return pci_compare(&a->pci, &b->pci) == 0;
 }
 
 /* The digits replace the first ones of the card's UUID. */

@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "cli/paste/paste.h"
 #include "cli/snapshot/format.h"
+#include "common/pci.h"
 #include "common/text.h"
 
 #include <inttypes.h>
@@ -200,20 +201,13 @@ const struct instance_facts *gpu_find_instance(const struct gpu_facts *gpu, cons
 
 struct fact pci_fact(const char *text, size_t line)
 {
-    static const char separators[] = "::.";
-    static const size_t most_digits[] = {8, 2, 2, 1};
-    unsigned long part[ARRAY_SIZE(most_digits)];
-    char address[FACT_TEXT_SIZE];
+    struct fact fact = {.known = true, .line = line};
+    struct pci_address address;
 
-    for (size_t i = 0; i < ARRAY_SIZE(part); i++) {
-        size_t digits = strspn(text, "0123456789abcdefABCDEF");
-        if (!digits || digits > most_digits[i] || (separators[i] && text[digits] != separators[i]))
-            return (struct fact){0};
-        part[i] = strtoul(text, NULL, 16);
-        text += digits + 1;
-    }
-    snprintf(address, sizeof(address), "%04lx:%02lx:%02lx.%lx", part[0], part[1], part[2], part[3]);
-    return text_fact(address, line);
+    if (!pci_scan(&text, &address))
+        return (struct fact){0};
+    pci_format(&address, fact.text);
+    return fact;
 }
 
 struct fact driver_fact(const char *text, size_t line)

@@ -41,15 +41,13 @@ static const char *likely_driver(const struct facts *facts)
 
 static void set_address(struct sim_gpu *gpu, const struct fact *fact)
 {
-    char *rest;
+    const char *text = fact[GPU_PCI].text;
 
-    gpu->pci.domain = (unsigned)strtoul(fact[GPU_PCI].text, &rest, 16);
-    gpu->pci.bus = (unsigned)strtoul(rest + 1, &rest, 16);
-    gpu->pci.device = (unsigned)strtoul(rest + 1, NULL, 16);
+    pci_scan(&text, &gpu->pci);
     if (fact[GPU_PCI_ID].known)
-        gpu->pci.device_id = (uint32_t)fact[GPU_PCI_ID].number;
+        gpu->pci_id = (uint32_t)fact[GPU_PCI_ID].number;
     if (fact[GPU_SUBSYSTEM_ID].known)
-        gpu->pci.subsystem_id = (uint32_t)fact[GPU_SUBSYSTEM_ID].number;
+        gpu->pci_subsystem_id = (uint32_t)fact[GPU_SUBSYSTEM_ID].number;
 }
 
 static void set_identity(const struct card *card)

@@ -200,8 +200,8 @@ CUresult cuDeviceGetPCIBusId(char *out, int size, CUdevice device)
 {
     CUDA_CALL call = cuda_call_begin(__func__, out && size > 0);
     if (!cuda_call_select(&call, device))
-        snprintf(out, (size_t)size, "%04X:%02X:%02X.0", call.gpu->pci.domain, call.gpu->pci.bus,
-                 call.gpu->pci.device);
+        snprintf(out, (size_t)size, "%04X:%02X:%02X.%X", call.gpu->pci.domain, call.gpu->pci.bus,
+                 call.gpu->pci.device, call.gpu->pci.function);
     return call.error;
 }
 

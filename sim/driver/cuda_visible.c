@@ -19,7 +19,7 @@ static bool comes_before(const struct sim_gpu *a, const struct sim_gpu *b, bool 
         return a->architecture > b->architecture;
     if (!pci_order && a->sms != b->sms)
         return a->sms > b->sms;
-    return sim_pci_compare(&a->pci, &b->pci) < 0;
+    return pci_compare(&a->pci, &b->pci) < 0;
 }
 
 static unsigned order_gpus(const struct sim_machine *machine, bool pci_order, unsigned *order)

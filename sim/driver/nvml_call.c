@@ -142,11 +142,10 @@ nvmlReturn_t give_text(char *out, unsigned size, const char *text)
 
 void give_pci(const struct sim_gpu *gpu, nvmlPciInfo_t *out)
 {
-    const struct sim_pci *pci = &gpu->pci;
-    *out =
-        (nvmlPciInfo_t){"", pci->domain, pci->bus, pci->device, pci->device_id, pci->subsystem_id};
-    snprintf(out->busIdLegacy, sizeof(out->busIdLegacy), "%04X:%02X:%02X.0", pci->domain, pci->bus,
-             pci->device);
-    snprintf(out->busId, sizeof(out->busId), "%08X:%02X:%02X.0", pci->domain, pci->bus,
-             pci->device);
+    const struct pci_address *pci = &gpu->pci;
+    *out = (nvmlPciInfo_t){"", pci->domain, pci->bus, pci->device, gpu->pci_id, gpu->pci_subsystem_id};
+    snprintf(out->busIdLegacy, sizeof(out->busIdLegacy), "%04X:%02X:%02X.%X", pci->domain, pci->bus,
+             pci->device, pci->function);
+    snprintf(out->busId, sizeof(out->busId), "%08X:%02X:%02X.%X", pci->domain, pci->bus,
+             pci->device, pci->function);
 }

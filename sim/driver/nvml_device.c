@@ -212,9 +212,8 @@ static nvmlReturn_t give_cpus(const char *function, nvmlDevice_t device, unsigne
                               unsigned long *out)
 {
     CALL call = call_on_gpu(function, device, count && out);
-    nvmlReturn_t error = error_for(&call, SIM_FACT_AFFINITY);
-    if (error)
-        return error;
+    if (call.error)
+        return call.error;
     bool any = false;
     memset(out, 0, count * sizeof(*out));
     for (unsigned cpu = 0; cpu < SIM_MAX_CPUS; cpu++) {
@@ -245,9 +244,8 @@ nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned count, un
 {
     (void)scope;
     CALL call = call_on_gpu(__func__, device, count && out);
-    nvmlReturn_t error = error_for(&call, SIM_FACT_AFFINITY);
-    if (error)
-        return error;
+    if (call.error)
+        return call.error;
     memset(out, 0, count * sizeof(*out));
     set_bit(out, count, call.gpu->numa_node);
     return NVML_SUCCESS;

@@ -202,13 +202,13 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *out)
 
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t *out)
 {
-    struct sim_pci pci;
+    struct pci_address pci;
     CALL call =
-        call_on_system(__func__, address && out && sim_pci_scan(&address, &pci) && !*address);
+        call_on_system(__func__, address && out && pci_scan(&address, &pci) && !*address);
     if (call.error)
         return call.error;
     while (next_gpu(&call))
-        if (sim_pci_compare(&call.gpu->pci, &pci) == 0)
+        if (pci_compare(&call.gpu->pci, &pci) == 0)
             return give_gpu(&call, out);
     return NVML_ERROR_NOT_FOUND;
 }

@@ -51,6 +51,7 @@ def test_every_preset_survives_a_round_trip(host, save):
         ["--caller", "user", BALANCED],
         ["--container", "none", BALANCED],
         ["2xh100-nvl"],
+        ["--pci", "0000:1b:00.4,0001:1b:00.5", "2xh100-nvl"],
         ["64xrtx-pro-6000=1g.24gb+gfx,1g.24gb-me,2g.48gb"],
         [PASTES / "node.list.txt"],
         [PASTES / "old-split.table.txt"],
