@@ -129,7 +129,7 @@ void buf_truncate(struct buf *buf, size_t length)
 void buf_consume(struct buf *buf, size_t length)
 {
     size_t left = length < buf->length ? buf->length - length : 0;
-    if (left)
+    if (left && length)
         memmove(buf->data, buf->data + length, left);
     buf_truncate(buf, left);
 }

@@ -9,6 +9,7 @@
 
 #define CHUNK_SIZE (64 * KIB)
 #define SNIFF_SIZE 4
+#define UTF8_BOM "\xef\xbb\xbf"
 
 enum encoding {
     UNDECIDED,
@@ -132,7 +133,7 @@ static migrun_status read_chunk(struct text_reader *reader, migrun_error *error)
 static enum encoding take_encoding(struct buf *raw)
 {
     const char *start = buf_text(raw);
-    if (starts_with(start, "\xef\xbb\xbf")) {
+    if (starts_with(start, UTF8_BOM)) {
         buf_consume(raw, 3);
         return BYTES;
     }
@@ -225,6 +226,12 @@ static migrun_status buffer_line(struct text_reader *reader, size_t *length, mig
     }
 }
 
+static migrun_status fail_binary(const struct text_reader *reader, migrun_error *error)
+{
+    return fail(error, MIGRUN_ERR_INPUT, "%s:%zu: this is not text: it holds a NUL byte",
+                reader->name, reader->line_number);
+}
+
 migrun_status text_next(struct text_reader *reader, char **line, size_t *length,
                         migrun_error *error)
 {
@@ -240,13 +247,12 @@ migrun_status text_next(struct text_reader *reader, char **line, size_t *length,
     char *start = reader->decoded.data + reader->next;
     bool ended = reader->next + *length < reader->decoded.length;
     if (ended && reader->mode == TEXT_LINES && start[*length] == '\0')
-        return fail(error, MIGRUN_ERR_INPUT, "%s:%zu: this is not text: it holds a NUL byte",
-                    reader->name, reader->line_number);
+        return fail_binary(reader, error);
     reader->after_cr = start[*length] == '\r';
     reader->next += *length + ended;
     start[*length] = '\0';
     /* Files that were joined with cat have a BOM in the middle. */
-    if (reader->mode == TEXT_LINES && starts_with(start, "\xef\xbb\xbf")) {
+    if (reader->mode == TEXT_LINES && starts_with(start, UTF8_BOM)) {
         start += 3;
         *length -= 3;
     }
@@ -259,17 +265,43 @@ size_t text_line_number(const struct text_reader *reader)
     return reader->line_number;
 }
 
+/* Does to all lines at once, in place, what text_next does to each: there may be 64 million. */
+static migrun_status unify_lines(struct text_reader *reader, migrun_error *error)
+{
+    struct buf *text = &reader->decoded;
+    const char *in = buf_text(text);
+    char *out = text->data;
+    bool is_open = false;
+    for (const char *end = in + text->length; in < end;) {
+        reader->line_number++;
+        if (*in == UTF8_BOM[0] && starts_with(in, UTF8_BOM))
+            in += strlen(UTF8_BOM);
+        while (*in && *in != '\n' && *in != '\r')
+            *out++ = *in++;
+        is_open = in == end;
+        if (is_open)
+            break;
+        if (!*in)
+            return fail_binary(reader, error);
+        in += in[0] == '\r' && in[1] == '\n' ? 2 : 1;
+        *out++ = '\n';
+    }
+    if (out)
+        buf_truncate(text, out - text->data);
+    if (is_open)
+        buf_putc(text, '\n');
+    return text->failed ? fail_memory(error) : MIGRUN_OK;
+}
+
 static migrun_status read_rest(struct text_reader *reader, struct buf *text, migrun_error *error)
 {
     reader->size_limit = LIMIT_FILE_BYTES;
-    buf_add(text, "", 0);
-    char *line;
-    size_t length;
-    migrun_status status;
-    while (!(status = text_next(reader, &line, &length, error)) && line) {
-        buf_add(text, line, length);
-        buf_putc(text, '\n');
-    }
+    migrun_status status = MIGRUN_OK;
+    while (!status && !reader->at_end)
+        status = refill(reader, error);
+    if (!status)
+        status = unify_lines(reader, error);
+    buf_add(text, reader->decoded.data, status ? 0 : reader->decoded.length);
     text_close(reader);
     return !status && text->failed ? fail_memory(error) : status;
 }

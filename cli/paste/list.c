@@ -95,6 +95,19 @@ static migrun_status read_slice(struct paste *paste, uint64_t index, const char 
     return MIGRUN_OK;
 }
 
+/* nvidia-smi writes no word in small letters here, as in "it fails on the slice (UUID: ...)". */
+static bool is_prose(const char *head)
+{
+    for (const char *word = head; *word; word += strspn(word, " ")) {
+        size_t letters = strspn(word, "abcdefghijklmnopqrstuvwxyz");
+
+        if (letters > 1 && letters == strcspn(word, " ,."))
+            return !ends_with(head, ":");
+        word += strcspn(word, " ");
+    }
+    return false;
+}
+
 /* `head` is what stood before "(UUID:". */
 static migrun_status read_entry(struct paste *paste, char *head, const char *uuid)
 {
@@ -106,8 +119,9 @@ static migrun_status read_entry(struct paste *paste, char *head, const char *uui
     if ((rest = find_slice(head, profile, &index)) && !*rest)
         return read_slice(paste, index, profile, uuid);
     if (!rest && find_gpu(head, &index, &rest))
-        return read_gpu(paste, index, rest, uuid);
-    return cut_short(paste);
+        return is_prose(rest) && !starts_with(uuid, "GPU-") ? MIGRUN_OK
+                                                            : read_gpu(paste, index, rest, uuid);
+    return is_prose(head) ? MIGRUN_OK : cut_short(paste);
 }
 
 /* Whether text without a whole "(UUID: ...)" is the stump of an entry, and not prose. */

@@ -60,6 +60,23 @@ static char *unwrap(char *line)
     return line + strspn(line, " >#`");
 }
 
+void paste_unquote(char *text)
+{
+    char *end = text;
+    bool in_margin = true;
+
+    for (const char *c = text; *c;) {
+        size_t mark = in_margin ? blank_length(c) + (*c == '>' || *c == '#') : 0;
+
+        c += mark;
+        if (!mark) {
+            in_margin = *c == '\n';
+            *end++ = *c++;
+        }
+    }
+    *end = '\0';
+}
+
 static char *next_line(struct paste *paste, char **text)
 {
     if (!**text)
@@ -136,11 +153,25 @@ static void note_gaps(struct paste *paste, const char *line)
                    "same slices");
 }
 
+/*
+ * Passes over most of a long log at once. A key or heading has a capital, and an entry of a list, a
+ * table, XML and an ellipsis have a mark of their own.
+ */
+static bool may_matter(const struct paste *paste, const char *line)
+{
+    bool is_open = is_in_output(paste);
+
+    if (!line[0] || !line[1] || !line[2])
+        return paste->table.section && line[0] == '|' && line[1];
+    for (const char *c = line; *c; c++)
+        if (*c == '|' || *c == '+' || *c == '<' || (*c >= 'A' && *c <= 'Z') ||
+            (is_open && (*c == '.' || *c == '\xe2' || strchr("[(-", *line))))
+            return is_open || strpbrk(line, ":|+<");
+    return false;
+}
+
 static migrun_status read_line(struct paste *paste, char *line, char **text)
 {
-    /* Every output starts with one of these, so most of a long log is passed over at once. */
-    if (!is_in_output(paste) && !strpbrk(line, ":|+<"))
-        return MIGRUN_OK;
     note_gaps(paste, line);
     if (is_ellipsis(line))
         return MIGRUN_OK;
@@ -166,7 +197,7 @@ migrun_status paste_parse(char *text, struct facts *facts, migrun_error *error)
     paste->error = error;
     paste->unnumbered.name = facts->name;
     for (char *line; !status && (line = next_line(paste, &text));)
-        if (*line)
+        if (may_matter(paste, line))
             status = read_line(paste, line, &text);
     if (!status)
         status = finish_all(paste);

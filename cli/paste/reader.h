@@ -51,6 +51,7 @@ struct paste {
     struct facts unnumbered; /* -q gives no index, so its GPUs are matched up at the end */
     migrun_error *error;
     size_t line;
+    size_t elements; /* of XML, in all documents */
     struct list_reader list;
     struct table_reader table;
     struct query_reader query;

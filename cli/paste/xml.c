@@ -58,6 +58,11 @@ static void on_start(void *data, const char *name, const char **attributes)
                                         LIMIT_NESTING));
         return;
     }
+    if (++paste->elements > LIMIT_VALUES) {
+        stop_on_failure(xml, paste_fail(paste, paste->line, "more values than the limit of %d",
+                                        LIMIT_VALUES));
+        return;
+    }
     snprintf(xml->names[++xml->depth], NAME_SIZE, "%s", name);
     xml->value_length = 0;
     if (xml->depth == GPU_DEPTH && equal(name, "gpu"))

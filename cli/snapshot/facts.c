@@ -57,6 +57,7 @@ migrun_status facts_from_text(const char *name, char *text, struct facts *facts,
                               migrun_error *error)
 {
     *facts = (struct facts){.name = name};
+    paste_unquote(text);
     migrun_status status = looks_like_snapshot(text) ? snapshot_parse(text, facts, error)
                                                      : paste_parse(text, facts, error);
     return status ? status : facts_check(facts, error);

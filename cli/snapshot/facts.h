@@ -15,6 +15,9 @@ enum {
     MAX_SLICES = 8, /* MIG indices on one card, and also its GPU instances */
 };
 
+/* Of JSON or XML: far more than 64 GPUs need, and few enough to be read at once. */
+#define LIMIT_VALUES 1000000
+
 struct fact {
     bool known;
     size_t line; /* of the paste; 0 in a snapshot */

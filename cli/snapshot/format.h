@@ -13,6 +13,7 @@
 /* `topology` may be NULL. */
 json_t *snapshot_document(const migrun_snapshot *snapshot, const migrun_topology *topology);
 
+/* Text comes after paste_unquote. */
 bool looks_like_snapshot(const char *text);
 /* These add to `facts`, which has only its name. */
 migrun_status snapshot_parse(const char *text, struct facts *facts, migrun_error *error);

@@ -10,9 +10,6 @@
 #define FORMAT_MARK "\"" SNAPSHOT_FORMAT "\""
 #define MOST_BYTES (UINT64_C(1) << 50)
 
-/* Far more than 64 GPUs need, and few enough that the parsed document stays small. */
-#define LIMIT_VALUES 1000000
-
 struct reader {
     struct facts *facts;
     migrun_error *error;
@@ -334,7 +331,7 @@ static migrun_status check_limits(const char *text, size_t line, struct facts *f
 
 bool looks_like_snapshot(const char *text)
 {
-    text += strspn(text, " \t\n");
+    text += strspn(text, "\n");
     if (*text == '{')
         return text[1 + strspn(text + 1, " \t\n")] == '"' || strstr(text, FORMAT_MARK);
     return strstr(text, FORMAT_MARK);
@@ -346,7 +343,7 @@ migrun_status snapshot_parse(const char *text, struct facts *facts, migrun_error
     size_t line = 1;
     json_error_t problem;
 
-    for (; text[strspn(text, " \t")] != '{'; line++) {
+    for (; *text != '{'; line++) {
         if (!(text = strchr(text, '\n')))
             return facts_fail(facts, 0, error, "no line starts with the snapshot's opening '{'");
         text++;

@@ -92,6 +92,10 @@ WRAPPINGS = {
         f"Hi, GPU 0: is it broken?\nMIG 1g.18gb is what I want | thanks\n```console\n"
         f"me@node:~$ nvidia-smi | tee out\n{text}me@node:~$\n```\n| a | b |\n|---|---|\n| 1 | 2 |\n"
     ),
+    "a UUID in prose": lambda text: (
+        f"My job fails on its slice (UUID: MIG-0c757cd7), why?\n{text}"
+        f"On GPU 0: only the first (UUID: MIG-0c757cd7) works.\n"
+    ),
     "quoted": prefixed("> "),
     "quoted twice": prefixed(">> > "),
     "commented": prefixed("    # "),
@@ -277,9 +281,12 @@ def test_a_paste_can_come_on_standard_input(host):
 
 
 LIMITS = {
-    "64 MiB": lambda: "prose\n" * (11 << 20),
-    "64 GPUs": lambda: "".join(f"GPU {i}: NVIDIA A30 (UUID: GPU-x)\n" for i in range(65)),
-    "64 levels": lambda: "<nvidia_smi_log>" + "<a>" * (20 << 20),
+    "64 MiB": lambda: "\n" * (65 * MIB),
+    "64 GPUs": lambda: "".join(
+        f"GPU {i}: NVIDIA A30 (UUID: GPU-x)\n" + "x\n" * 450_000 for i in range(65)
+    ),
+    "64 levels": lambda: "<nvidia_smi_log>" + "<a>" * 65,
+    "limit of 1000000": lambda: "<nvidia_smi_log>" + "<a/>" * 1_000_000,
 }
 
 

@@ -159,8 +159,10 @@ def test_a_snapshot_of_countless_values_is_refused(host):
     assert "limit of 1000000" in done.stderr
 
 
-def test_a_snapshot_reads_the_same_from_a_ticket_or_from_windows(host):
+@pytest.mark.parametrize("margin", ["", "> ", ">> > ", "  # ", "\u00a0\u00a0"])
+def test_a_snapshot_reads_the_same_from_a_ticket_or_from_windows(host, margin):
     text = f"migrun: a message\nHere it is:\n```json\n{SAMPLE.read_text()}```\nThanks\n"
+    text = re.sub(r"(?m)^", margin, text)
     (host.folder / "ticket.txt").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert host.json("diff", SAMPLE, "ticket.txt") == {"schema": 1, "same": True, "changes": []}
 
