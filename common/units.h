@@ -9,7 +9,7 @@ bool parse_number(const char *text, uint64_t max, uint64_t *value);
 bool scan_number(const char **text, uint64_t max, uint64_t *value);
 /* Digits with an optional fraction, "2.5" or ".5", at the start of *text, which moves past them. */
 bool scan_decimal(const char **text, double *value);
-/* See migrun_parse_size. */
+/* "512", "1.5G", "2 GB" or "10GiB". GB is 10^9; G and GiB are 2^30; likewise K, M and T. */
 migrun_status parse_size(const char *text, uint64_t *bytes, migrun_error *error);
 /* "90", "0.5", "250ms", "30s", "5m", "2h" or "1d". */
 migrun_status parse_duration(const char *text, double *seconds, migrun_error *error);

@@ -53,9 +53,6 @@ typedef struct migrun_error {
     char message[4092]; /* the cause, and what mends it */
 } migrun_error;
 
-/* Reads "512", "1.5G", "2 GB" or "10GiB". GB is 10^9; G and GiB are 2^30; likewise K, M and T. */
-migrun_status migrun_parse_size(const char *text, uint64_t *bytes, migrun_error *error);
-
 /* ---- Snapshot: the machine at one moment ---- */
 
 typedef struct migrun_snapshot migrun_snapshot;
@@ -72,8 +69,7 @@ enum {
     MIGRUN_WITH_LINKS = 1 << 2, /* NVLinks between GPUs */
 };
 
-/* Asks the driver, and leaves no connection to it open. A card that fails is kept with its error.
- */
+/* Asks the driver, and leaves no connection open. A card that fails is kept, with its error. */
 migrun_status migrun_snapshot_take(unsigned details, migrun_snapshot **snapshot,
                                    migrun_error *error);
 void migrun_snapshot_free(migrun_snapshot *snapshot);
@@ -147,8 +143,8 @@ const char *migrun_device_profile_source(const migrun_device *device);
 /* Slices of one GPU instance each report all of its memory; see migrun_device_memory_share. */
 bool migrun_device_memory(const migrun_device *device, uint64_t *bytes);
 bool migrun_device_memory_used(const migrun_device *device, uint64_t *bytes);
-/* The memory of one of `slots` slots, after dividing it among sibling slices by their units. */
-bool migrun_device_memory_share(const migrun_device *device, unsigned slots, uint64_t *bytes);
+/* The memory of one of `per_device` slots, after dividing it among sibling slices by units. */
+bool migrun_device_memory_share(const migrun_device *device, unsigned per_device, uint64_t *bytes);
 bool migrun_device_sms(const migrun_device *device, uint64_t *count);
 
 /* These are unknown, or NULL, for a whole GPU. */

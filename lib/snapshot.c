@@ -17,11 +17,6 @@ static bool give(struct maybe field, uint64_t *value)
     return field.known;
 }
 
-migrun_status migrun_parse_size(const char *text, uint64_t *bytes, migrun_error *error)
-{
-    return parse_size(text, bytes, error);
-}
-
 void migrun_snapshot_free(migrun_snapshot *snapshot)
 {
     if (!snapshot)
@@ -267,9 +262,9 @@ static uint64_t units_of(const migrun_device *device)
     return device->ci_units.known ? device->ci_units.value : 1;
 }
 
-bool migrun_device_memory_share(const migrun_device *device, unsigned slots, uint64_t *bytes)
+bool migrun_device_memory_share(const migrun_device *device, unsigned per_device, uint64_t *bytes)
 {
-    if (!device->memory.known || slots == 0)
+    if (!device->memory.known || per_device == 0)
         return false;
     const migrun_gpu *gpu = device->gpu;
     uint64_t units = units_of(device);
@@ -279,6 +274,6 @@ bool migrun_device_memory_share(const migrun_device *device, unsigned slots, uin
     /* A container that is refused the parent does not see siblings that others were given. */
     if (!gpu->memory.known && device->gi_units.value > units)
         units = device->gi_units.value;
-    *bytes = device->memory.value * units_of(device) / units / slots;
+    *bytes = device->memory.value * units_of(device) / units / per_device;
     return true;
 }

@@ -19,9 +19,14 @@ static void check_published_name(char *line)
 
     char handle_name[NVML_TEXT_SIZE];
     snprintf(handle_name, sizeof handle_name, "NVIDIA Card MIG %s", line);
-    migrun_device slice = unnamed;
+    migrun_device slice = {&gpu};
     assert_true(name_slice_by_handle(&slice, handle_name));
     assert_string_equal(slice.profile, line);
+    uint64_t units[2] = {0};
+    assert_true(migrun_device_gi_units(&slice, &units[0]));
+    assert_true(migrun_device_ci_units(&slice, &units[1]));
+    assert_int_equal(units[0], name.gi_units);
+    assert_int_equal(units[1], name.ci_units);
 
     /* Sizes cannot tell a suffix. */
     line[strlen(line) - strlen(name.suffix)] = '\0';
