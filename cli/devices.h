@@ -5,6 +5,8 @@
 
 /* For a group whose struct is a `migrun_selector *`, which stays NULL if no flag is given. */
 extern const struct option_spec selection_options[];
+/* Sets the key of the option's name in such a field. */
+option_parser option_selector;
 
 struct devices {
     migrun_snapshot *snapshot;

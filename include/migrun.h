@@ -236,7 +236,8 @@ void migrun_selector_free(migrun_selector *selector);
 /*
  * `key` is a selection flag of the command without its dashes, and `value` is that flag's text:
  * "devices", "exclude", "kind", "profile", "min-memory", "max-devices" or "expect". Setting one of
- * the lists (devices, exclude, profile) again adds to it.
+ * the lists (devices, exclude, profile) again adds to it. The key "free", with "true" or "false",
+ * keeps the devices that are not leased when migrun_select() runs.
  */
 migrun_status migrun_selector_set(migrun_selector *selector, const char *key, const char *value,
                                   migrun_error *error);

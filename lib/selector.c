@@ -16,6 +16,7 @@ struct migrun_selector {
     struct profile_name *profiles;
     size_t profile_count;
     uint64_t min_memory;
+    bool only_free;
     uint64_t max_devices; /* 0: no bound */
     uint64_t expect;
 };
@@ -109,6 +110,14 @@ static migrun_status set_min_memory(migrun_selector *selector, const char *value
     return parse_size(value, &selector->min_memory, error);
 }
 
+static migrun_status set_free(migrun_selector *selector, const char *value, migrun_error *error)
+{
+    if (!equal(value, "true") && !equal(value, "false"))
+        return fail(error, MIGRUN_ERR_INPUT, "'%.80s' is neither true nor false", value);
+    selector->only_free = equal(value, "true");
+    return MIGRUN_OK;
+}
+
 static migrun_status set_count(uint64_t *field, const char *value, migrun_error *error)
 {
     uint64_t count;
@@ -138,7 +147,7 @@ migrun_status migrun_selector_set(migrun_selector *selector, const char *key, co
     } setters[] = {
         {"devices", set_devices}, {"exclude", set_exclude},       {"kind", set_kind},
         {"profile", set_profile}, {"min-memory", set_min_memory}, {"max-devices", set_max_devices},
-        {"expect", set_expect},
+        {"expect", set_expect}, {"free", set_free},
     };
     struct suggestion suggestion = {.word = key};
     for (size_t i = 0; i < ARRAY_SIZE(setters); i++) {
@@ -265,6 +274,24 @@ static migrun_status fail_too_small(const migrun_selection *kept, uint64_t wante
     return MIGRUN_ERR_NO_DEVICE;
 }
 
+static migrun_status keep_free(migrun_selection *kept, migrun_error *error)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < kept->device_count; i++) {
+        migrun_holders *holders;
+        migrun_status status = migrun_holders_read(kept->devices[i], &holders, error);
+        if (status)
+            return status;
+        if (migrun_holders_count(holders) == 0)
+            kept->devices[count++] = kept->devices[i];
+        migrun_holders_free(holders);
+    }
+    kept->device_count = count;
+    return count ? MIGRUN_OK
+                 : fail(error, MIGRUN_ERR_NO_DEVICE,
+                        "no device is free; 'migrun list' shows who holds them");
+}
+
 static migrun_status keep_fitting(const migrun_selector *selector, migrun_selection *kept,
                                   migrun_error *error)
 {
@@ -280,9 +307,12 @@ static migrun_status keep_fitting(const migrun_selector *selector, migrun_select
     }
     if (!keep_those(kept, has_memory, selector))
         return fail_too_small(kept, selector->min_memory, error);
+    migrun_status status = selector->only_free ? keep_free(kept, error) : MIGRUN_OK;
+    if (status)
+        return status;
     if (kept->device_count < selector->expect) {
-        error_set(error, MIGRUN_ERR_NO_DEVICE,
-                  "expected %u devices, but found %zu:", (unsigned)selector->expect,
+        error_set(error, MIGRUN_ERR_NO_DEVICE, "expected %u %sdevices, but found %zu:",
+                  (unsigned)selector->expect, selector->only_free ? "free " : "",
                   kept->device_count);
         return fail_among(kept, MIGRUN_ERR_NO_DEVICE, error);
     }

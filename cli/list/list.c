@@ -14,7 +14,7 @@ struct column_list {
 
 static struct settings {
     migrun_selector *selector;
-    bool json, uuids, count, topology, all, free;
+    bool json, uuids, count, topology, all;
     struct column_list columns;
     enum list_format format;
 } settings = {.format = FORMAT_NONE};
@@ -53,34 +53,23 @@ static bool needs(const struct settings *wanted, enum column_source source)
             return true;
     if (source == FROM_TOPOLOGY)
         return wanted->topology;
-    return wanted->free ||
-           (!wanted->count && !wanted->columns.count && wanted->format == FORMAT_NONE);
+    return !wanted->count && !wanted->columns.count && wanted->format == FORMAT_NONE;
 }
 
-/* Fills in the rows. Without the leases a listing is still of use, unless --free rests on them. */
-static migrun_status add_rows(const struct settings *wanted, const migrun_selection *selection,
-                              struct listing *listing, migrun_error *error)
+/* Without the leases a listing is still of use. */
+static void add_rows(const migrun_selection *selection, bool read_leases, struct listing *listing)
 {
-    size_t count = migrun_selection_device_count(selection);
-    listing->rows = xcalloc(count, sizeof *listing->rows);
-    bool read_leases = needs(wanted, FROM_LEASES);
-    for (size_t i = 0; i < count; i++) {
-        struct row row = {migrun_selection_device(selection, i), .topology = listing->topology};
-        if (read_leases && migrun_holders_read(row.device, &row.holders, error)) {
-            if (wanted->free)
-                return error->status;
-            say_warning("leases are not shown: %s", error->message);
+    listing->row_count = migrun_selection_device_count(selection);
+    listing->rows = xcalloc(listing->row_count, sizeof *listing->rows);
+    for (size_t i = 0; i < listing->row_count; i++) {
+        struct row *row = &listing->rows[i];
+        migrun_error error;
+        *row = (struct row){migrun_selection_device(selection, i), .topology = listing->topology};
+        if (read_leases && migrun_holders_read(row->device, &row->holders, &error)) {
+            say_warning("leases are not shown: %s", error.message);
             read_leases = false;
         }
-        if (wanted->free && migrun_holders_count(row.holders) > 0)
-            migrun_holders_free(row.holders);
-        else
-            listing->rows[listing->row_count++] = row;
     }
-    if (listing->row_count == 0)
-        return fail(error, MIGRUN_ERR_NO_DEVICE,
-                    "no device is free; 'migrun list' shows who holds them");
-    return MIGRUN_OK;
 }
 
 static migrun_status print(const struct settings *wanted, const struct listing *listing,
@@ -121,7 +110,7 @@ static int run_list(void *data, const struct operands *operands)
                               .columns = wanted->columns.items,
                               .column_count = wanted->columns.count};
     if (!status)
-        status = add_rows(wanted, devices.selection, &listing, &error);
+        add_rows(devices.selection, needs(wanted, FROM_LEASES), &listing);
     /* That no device fits is an answer too: scripts get their empty list, and the status. */
     if ((!status || status == MIGRUN_ERR_NO_DEVICE) && print(wanted, &listing, &error))
         status = error.status;
@@ -151,7 +140,7 @@ static const struct option_spec output_options[] = {
      FIELD(topology)},
     {"all", 0, NULL, "look beyond the grant, at every device that the driver shows", option_flag,
      FIELD(all)},
-    {"free", 0, NULL, "leave out devices that are leased", option_flag, FIELD(free)},
+    {"free", 0, NULL, "leave out devices that are leased", option_selector, FIELD(selector)},
     {0},
 };
 

@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from harness import MIB, ROOT
+from harness import MIB, MIGRUN, ROOT
 
 
 def field(devices, name):
@@ -113,6 +113,15 @@ def test_a_script_gets_digits_or_nothing(sim):
     assert machine.migrun("list", "-d", "0:0", "--columns", "memory").stdout == f"{9984 * MIB}\n"
     assert machine.migrun("list", "-d", "0:1", "--columns", "memory", status=2).stdout == ""
     assert machine.migrun("list", "-d", "1", "--columns", "gi", status=1).stdout == ""
+
+
+def test_free_devices_are_chosen_before_they_are_counted(sim):
+    machine = sim("3xh100")
+    while_0_is_held = ["run", "-d", "0", "--", "env", "-u", "CUDA_VISIBLE_DEVICES", MIGRUN]
+    listing = [*while_0_is_held, "list", "--free", "--columns", "id"]
+    assert machine.migrun(*listing, "--max-devices", "1").stdout == "1\n"
+    assert "3 free devices" in machine.migrun(*listing, "--expect", "3", status=3).stderr
+    assert "no device is free" in machine.migrun(*listing, "-d", "0", status=3).stderr
 
 
 def test_each_consumer_gets_its_own_spelling(sim):
