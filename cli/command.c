@@ -1,5 +1,4 @@
-/* Reads a command line against the table. Options are never abbreviated: a new one breaks nothing.
- */
+/* Reads a command line. Options are never abbreviated, so that a new one breaks nothing. */
 #include "cli/command.h"
 
 #include "cli/alloc.h"
@@ -44,6 +43,18 @@ static migrun_status store(struct parser *parser, const struct option_group *gro
     return option->parse(option, text, field, &parser->error);
 }
 
+/* An unset shell variable leaves "--state --dry-run", which must not run for real. */
+static bool can_be_value(const struct command *command, const char *word)
+{
+    if (!word || !starts_with(word, "--"))
+        return word;
+    size_t length = strcspn(word += 2, "=");
+    FOR_EACH_OPTION (command, group, option)
+        if (strlen(option->name) == length && starts_with(word, option->name))
+            return false;
+    return *word && !equal(word, "help");
+}
+
 /* `attached` is a value in the option's own word, or NULL. */
 static migrun_status take_option(struct parser *parser, const struct option_group *group,
                                  const struct option_spec *option, const char *attached)
@@ -51,7 +62,7 @@ static migrun_status take_option(struct parser *parser, const struct option_grou
     if (attached && !option->value)
         return fail(&parser->error, MIGRUN_ERR_INPUT, "--%s takes no value", option->name);
     if (!attached && option->value) {
-        if (!*parser->next || equal(*parser->next, "--"))
+        if (!can_be_value(parser->command, *parser->next))
             return fail(&parser->error, MIGRUN_ERR_INPUT, "--%s needs a value: %s", option->name,
                         option->value);
         attached = *parser->next++;

@@ -32,6 +32,7 @@ def test_every_command_has_help_with_examples(host):
         (["list", "--device", "0"], "did you mean --devices?"),
         (["list", "-json"], "did you mean --json?"),
         (["list", "--devices"], "--devices needs a value"),
+        (["map", "--state", "--dry-run", "--", "true", ":::", "a"], "--state needs a value"),
         (["list", "--json=yes"], "--json takes no value"),
         (["list", "--kind", "slice"], "mig|gpu|all"),
         (["list", "--columns", "size"], "memory_used"),
