@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 struct settings {
-    const char *output;
+    const char *write;
     bool no_topology;
     bool json;
 };
@@ -40,15 +40,15 @@ static int run_snapshot(void *data, const struct operands *operands)
     json_t *document = snapshot_document(snapshot, topology);
     migrun_topology_free(topology);
     migrun_snapshot_free(snapshot);
-    if (settings->output && !equal(settings->output, "-"))
-        return save(settings->output, document, &error) ? report(&error) : EXIT_DONE;
+    if (settings->write && !equal(settings->write, "-"))
+        return save(settings->write, document, &error) ? report(&error) : EXIT_DONE;
     print_json(document);
     return EXIT_DONE;
 }
 
 static const struct option_spec options[] = {
-    {"output", 'o', "FILE", "write to this file, whole or not at all", option_text,
-     offsetof(struct settings, output)},
+    {"write", 0, "FILE", "replace this file atomically instead of printing", option_text,
+     offsetof(struct settings, write)},
     {"no-topology", 0, NULL, "leave out the host's CPUs and PCI tree", option_flag,
      offsetof(struct settings, no_topology)},
     {"json", 0, NULL, "changes nothing: a snapshot is always JSON", option_flag,
@@ -65,7 +65,7 @@ const struct command snapshot_command = {
                    "host's topology, as far as they can be read. CUDA_VISIBLE_DEVICES plays no\n"
                    "part. `migrun sim FILE` replays a snapshot, and `migrun diff` compares two.\n",
     .examples = "# Save this node, and work on it from elsewhere\n"
-                "migrun snapshot -o node17.json\n"
+                "migrun snapshot --write node17.json\n"
                 "migrun sim node17.json -- migrun slurm gres\n",
     .groups = (const struct option_group[]){{"Options", options}, {NULL}},
     .settings = &settings,

@@ -16,7 +16,7 @@ def save(host):
     """save(NAME, MACHINE, *options) writes a snapshot of a simulated machine, and returns it."""
 
     def run(name, *machine, flags=("--no-topology",), **options):
-        host.migrun("sim", *machine, "--", MIGRUN, "snapshot", *flags, "-o", name, **options)
+        host.migrun("sim", *machine, "--", MIGRUN, "snapshot", *flags, "--write", name, **options)
         return json.loads((host.folder / name).read_text())
 
     return run
@@ -113,7 +113,7 @@ def test_an_unreadable_topology_is_left_out(host):
 
 def test_without_a_driver_an_older_snapshot_is_kept(host):
     (host.folder / "s.json").write_text("older")
-    host.migrun("snapshot", "-o", "s.json", status=3)
+    host.migrun("snapshot", "--write", "s.json", status=3)
     assert (host.folder / "s.json").read_text() == "older"
 
 
@@ -230,7 +230,7 @@ def test_diff_names_the_card_that_went(host, save):
 
 def test_diff_with_the_live_machine(sim):
     machine = sim(f"{BALANCED} a100-80gb")
-    machine.migrun("snapshot", "-o", "s.json")
+    machine.migrun("snapshot", "--write", "s.json")
     machine.change("--fault", "busy:0:1")
     assert machine.migrun("diff", "s.json", env={"CUDA_VISIBLE_DEVICES": ""}).stdout == ""
     machine.change("--fault", "lost:1")
