@@ -26,8 +26,7 @@ struct column {
     json_t *(*value)(const struct row *row);
     enum column_source source;
     bool is_size;
-    bool
-        on_request; /* left out of the JSON, because it repeats the device's GPU or another field */
+    bool on_request; /* left out of the JSON, since it repeats its GPU or another field */
 };
 
 extern const struct column columns[];

@@ -2,12 +2,13 @@
 
 #include "cli/output.h"
 
-migrun_status option_selector(const struct option_spec *option, const char *text,
- void *field, migrun_error *error)
+migrun_status option_selector(const struct option_spec *option, const char *text, void *field,
+                              migrun_error *error)
 {
     migrun_selector **selector = field;
     migrun_status status = *selector ? MIGRUN_OK : migrun_selector_new(selector, error);
-    return status ? status : migrun_selector_set(*selector, option->name, text ? text : "true", error);
+    return status ? status
+                  : migrun_selector_set(*selector, option->name, text ? text : "true", error);
 }
 
 const struct option_spec selection_options[] = {

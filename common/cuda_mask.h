@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 #define UUID_DIGITS 32
+/* From this driver branch on, one process sees a slice of each GPU instance, not one in all. */
+#define MULTI_INSTANCE_BRANCH 570
 
 enum mask_kind {
     MASK_INVALID, /* or empty: CUDA stops here */

@@ -1,7 +1,7 @@
 /* The figures behind common/models.h, from published output of nvidia-smi. */
 #include "common/models.h"
 
-/* Placements on a card of eight slots, as {starts, size}. The last slot has no compute slice. */
+/* Placements on a card of eight slots, as {starts, size}. The last slot has no compute unit. */
 #define EIGHTH 0x7f, 1
 #define QUARTER 0x15, 2
 #define ANY_QUARTER 0x55, 2
@@ -13,7 +13,7 @@
 
 /* clang-format off */
 
-/* name, enum, id, slices, maximum, MiB, SMs, SMs a slice, CE, DEC, ENC, JPEG, OFA, placement */
+/* name, enum, id, units, maximum, MiB, SMs, SMs a unit, CE, DEC, ENC, JPEG, OFA, placement */
 
 static const struct model_profile a30[] = {
     {"1g.6gb",          0, 14, 1, 4,   5952,  14, 14,  1, 1, 0, 0, 0, 0xf, 1},

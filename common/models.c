@@ -1,7 +1,5 @@
 #include "common/models.h"
 
-#include <string.h>
-
 enum {
     NAME_SIZE = 96,
     COMPUTE_PROFILE_1_SLICE_REV1 = 7,
@@ -15,7 +13,7 @@ const struct model *model_by_key(const char *key)
     const struct model *models = model_table(&count);
 
     for (size_t i = 0; i < count; i++)
-        if (strcmp(models[i].key, key) == 0)
+        if (equal(models[i].key, key))
             return &models[i];
     return NULL;
 }
@@ -47,7 +45,7 @@ static bool among_names(const char *squeezed, const char *names)
         char buffer[NAME_SIZE];
         size_t length = strcspn(names, "|");
 
-        if (strcmp(squeeze(names, length, buffer), squeezed) == 0)
+        if (equal(squeeze(names, length, buffer), squeezed))
             return true;
         names += length + (names[length] == '|');
     }
@@ -80,7 +78,7 @@ const struct model *model_find(uint32_t pci_device_id, const char *nvml_name)
 const struct model_profile *model_profile_by_name(const struct model *model, const char *name)
 {
     for (size_t i = 0; i < model->profile_count; i++)
-        if (strcmp(model->profiles[i].name, name) == 0)
+        if (equal(model->profiles[i].name, name))
             return &model->profiles[i];
     return NULL;
 }
@@ -124,47 +122,47 @@ const struct model_profile *model_profile_by_size(const struct model *model, uns
     return split ? split : nearest;
 }
 
-static unsigned sms_of_one_slice(const struct model_profile *profile)
+static unsigned sms_of_one_unit(const struct model_profile *profile)
 {
-    if (profile->slice_sms)
-        return profile->slice_sms;
-    return profile->slices ? profile->sms / profile->slices : 0;
+    if (profile->unit_sms)
+        return profile->unit_sms;
+    return profile->units ? profile->sms / profile->units : 0;
 }
 
 size_t model_compute_profiles(const struct model_profile *profile,
                               struct model_compute_profile out[MODEL_MAX_COMPUTE_PROFILES])
 {
-    /* NVML's enum for each number of slices; there is none for five. */
+    /* NVML's enum for each number of units; there is none for five. */
     static const int ids[] = {-1, 0, 1, 2, 3, -1, 6, 4, 5};
-    unsigned whole = profile->slices;
-    unsigned slice_sms = sms_of_one_slice(profile);
+    unsigned whole = profile->units;
+    unsigned unit_sms = sms_of_one_unit(profile);
     size_t count = 0;
 
     if (whole >= ARRAY_SIZE(ids) || ids[whole] < 0)
         return 0;
     for (unsigned part = 1; part < whole && 2 * part <= whole + 1; part++)
         out[count++] = (struct model_compute_profile){(unsigned)ids[part], part, whole / part,
-                                                      part * slice_sms};
+                                                      part * unit_sms};
 
     unsigned id = (unsigned)ids[whole];
 
-    if (whole == 1 && profile->sms > slice_sms) {
-        out[count++] = (struct model_compute_profile){id, 1, 1, slice_sms};
+    if (whole == 1 && profile->sms > unit_sms) {
+        out[count++] = (struct model_compute_profile){id, 1, 1, unit_sms};
         id = COMPUTE_PROFILE_1_SLICE_REV1;
     }
     out[count++] = (struct model_compute_profile){id, whole, 1, profile->sms};
     return count;
 }
 
-unsigned model_compute_slices(const struct model_profile *profile, unsigned sms)
+unsigned model_compute_units(const struct model_profile *profile, unsigned sms)
 {
     struct model_compute_profile parts[MODEL_MAX_COMPUTE_PROFILES];
     size_t best = model_compute_profiles(profile, parts);
 
     if (best == 0 || sms == 0)
-        return profile->slices;
+        return profile->units;
     for (size_t i = --best; i-- > 0;)
         if (distance(parts[i].sms, sms) < distance(parts[best].sms, sms))
             best = i;
-    return parts[best].slices;
+    return parts[best].units;
 }

@@ -1,10 +1,8 @@
 /* How CUDA numbers the cards. */
 #pragma once
 
+#include "common/cuda_mask.h"
 #include "lib/snapshot.h"
-
-/* From this driver branch on, one process sees a slice of each GPU instance, not one in all. */
-#define MULTI_INSTANCE_BRANCH 570
 
 struct cuda_order {
     const migrun_gpu *gpus[LIMIT_GPUS]; /* those that answer, in PCI order */

@@ -106,7 +106,7 @@ static bool add_model_profiles(migrun_gpu *gpu)
         const struct model_profile *published = &gpu->model->profiles[i];
         migrun_profile profile = {.id = published->id,
                                   .nvml_enum = published->nvml_enum,
-                                  .units = published->slices,
+                                  .units = published->units,
                                   .max_instances = published->max_instances,
                                   .sms = published->sms,
                                   .memory = published->memory_mib * MIB};

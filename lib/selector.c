@@ -145,9 +145,14 @@ migrun_status migrun_selector_set(migrun_selector *selector, const char *key, co
         const char *key;
         migrun_status (*set)(migrun_selector *, const char *, migrun_error *);
     } setters[] = {
-        {"devices", set_devices}, {"exclude", set_exclude},       {"kind", set_kind},
-        {"profile", set_profile}, {"min-memory", set_min_memory}, {"max-devices", set_max_devices},
-        {"expect", set_expect}, {"free", set_free},
+        {"devices", set_devices},
+        {"exclude", set_exclude},
+        {"kind", set_kind},
+        {"profile", set_profile},
+        {"min-memory", set_min_memory},
+        {"max-devices", set_max_devices},
+        {"expect", set_expect},
+        {"free", set_free},
     };
     struct suggestion suggestion = {.word = key};
     for (size_t i = 0; i < ARRAY_SIZE(setters); i++) {
@@ -311,9 +316,9 @@ static migrun_status keep_fitting(const migrun_selector *selector, migrun_select
     if (status)
         return status;
     if (kept->device_count < selector->expect) {
-        error_set(error, MIGRUN_ERR_NO_DEVICE, "expected %u %sdevices, but found %zu:",
-                  (unsigned)selector->expect, selector->only_free ? "free " : "",
-                  kept->device_count);
+        error_set(error, MIGRUN_ERR_NO_DEVICE,
+                  "expected %u %sdevices, but found %zu:", (unsigned)selector->expect,
+                  selector->only_free ? "free " : "", kept->device_count);
         return fail_among(kept, MIGRUN_ERR_NO_DEVICE, error);
     }
     if (selector->max_devices && kept->device_count > selector->max_devices)

@@ -51,8 +51,8 @@ static unsigned card_units(const migrun_gpu *gpu)
     const struct model *model = model_find((uint32_t)pci_id, migrun_gpu_name(gpu));
     unsigned units = 0;
     for (size_t i = 0; model && i < model->profile_count; i++)
-        if (model->profiles[i].slices > units)
-            units = model->profiles[i].slices;
+        if (model->profiles[i].units > units)
+            units = model->profiles[i].units;
     return units ? units : USUAL_COMPUTE_UNITS;
 }
 

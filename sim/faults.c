@@ -1,7 +1,5 @@
 #include "sim/faults.h"
 
-#include <string.h>
-
 #include "sim/scan.h"
 
 static bool scan_kind(const char **text, enum sim_fault_kind *kind)
@@ -41,7 +39,7 @@ bool sim_call_fault_parse(const char *text, size_t length, struct sim_call_fault
         size_t name_length = strcspn(text, ":=,");
 
         if (!(starts_with(text, "nvml") || starts_with(text, "cu")) ||
-            name_length >= sizeof(fault->function))
+            name_length >= sizeof fault->function)
             return false;
         memcpy(fault->function, text, name_length);
         text += name_length;

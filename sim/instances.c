@@ -1,11 +1,9 @@
 /* Where GPU instances and compute instances go, and which ids they get. */
-#include <stddef.h>
-
 #include "sim/machine.h"
 
-enum {
-    IDLE_MIB_PER_SLICE = 6
-};
+#include <stddef.h>
+
+#define IDLE_MIB_PER_UNIT 6
 
 static uint32_t span(unsigned start, unsigned size)
 {
@@ -75,7 +73,7 @@ struct sim_instance *sim_gpu_add_instance(struct sim_gpu *gpu, const struct mode
             .id = id,
             .start = start,
             .profile = *profile,
-            .used_bytes = MIB * IDLE_MIB_PER_SLICE * profile->slices,
+            .used_bytes = MIB * IDLE_MIB_PER_UNIT * profile->units,
         };
         if (gpu->mig != SIM_MIG_ON)
             gpu->mig = gpu->mig_pending = SIM_MIG_ON;
@@ -111,7 +109,7 @@ static bool place_the_rest(struct sim_gpu *gpu)
 
     while (starts) {
         /* A 3g at the far end covers the slot without compute, and so wastes nothing. */
-        instance->start = profile->slices == 3 ? sim_last_start(starts) : __builtin_ctz(starts);
+        instance->start = profile->units == 3 ? sim_last_start(starts) : __builtin_ctz(starts);
         if (place_the_rest(gpu))
             return true;
         starts &= ~(UINT32_C(1) << instance->start);
@@ -188,40 +186,40 @@ struct sim_slice *sim_gpu_find_slice(struct sim_gpu *gpu, const struct sim_insta
     return NULL;
 }
 
-uint32_t sim_instance_taken_slices(const struct sim_gpu *gpu, const struct sim_instance *instance)
+uint32_t sim_instance_taken_units(const struct sim_gpu *gpu, const struct sim_instance *instance)
 {
     uint32_t taken = 0;
 
     for (unsigned i = 0; i < SIM_MAX_SLICES; i++)
         if (sim_slice_is_part_of(gpu, &gpu->slices[i], instance))
-            taken |= span(gpu->slices[i].start, gpu->slices[i].profile.slices);
+            taken |= span(gpu->slices[i].start, gpu->slices[i].profile.units);
     return taken;
 }
 
-uint32_t sim_compute_starts(const struct sim_instance *instance, unsigned compute_slices)
+uint32_t sim_compute_starts(const struct sim_instance *instance, unsigned units)
 {
     uint32_t starts = 0;
 
     for (unsigned start = 0; start < SIM_MAX_SLICES; start++)
-        if (start + compute_slices <= instance->profile.slices)
+        if (start + units <= instance->profile.units)
             starts |= UINT32_C(1) << start;
     return starts;
 }
 
-static bool find_compute_profile(const struct sim_instance *instance, unsigned compute_slices,
+static bool find_compute_profile(const struct sim_instance *instance, unsigned units,
                                  struct model_compute_profile *out)
 {
     struct model_compute_profile parts[MODEL_MAX_COMPUTE_PROFILES];
     const struct model_profile *profile = &instance->profile;
 
     for (size_t i = model_compute_profiles(profile, parts); i-- > 0;) {
-        if (parts[i].slices == compute_slices) {
+        if (parts[i].units == units) {
             *out = parts[i];
             return true;
         }
     }
-    *out = (struct model_compute_profile){0, profile->slices, 1, profile->sms};
-    return compute_slices == profile->slices;
+    *out = (struct model_compute_profile){0, profile->units, 1, profile->sms};
+    return units == profile->units;
 }
 
 /* `wanted` if it is free, or for SIM_ANY the lowest free number; -1 if there is none. */
@@ -234,14 +232,14 @@ static int choose_number(int wanted, uint32_t taken, int count)
 }
 
 struct sim_slice *sim_gpu_add_slice(struct sim_gpu *gpu, const struct sim_instance *instance,
-                                    unsigned compute_slices, int id, int index)
+                                    unsigned units, int id, int index)
 {
     struct model_compute_profile profile;
     uint32_t indices = 0;
     uint32_t ids = 0;
 
-    if (!compute_slices)
-        compute_slices = instance->profile.slices;
+    if (!units)
+        units = instance->profile.units;
     for (unsigned i = 0; i < SIM_MAX_SLICES; i++) {
         indices |= (uint32_t)gpu->slices[i].present << i;
         if (sim_slice_is_part_of(gpu, &gpu->slices[i], instance))
@@ -250,10 +248,10 @@ struct sim_slice *sim_gpu_add_slice(struct sim_gpu *gpu, const struct sim_instan
     id = choose_number(id, ids, SIM_MAX_COMPUTE_INSTANCE_ID + 1);
     index = choose_number(index, indices, SIM_MAX_SLICES);
 
-    uint32_t starts = sim_free_starts(sim_compute_starts(instance, compute_slices), compute_slices,
-                                      sim_instance_taken_slices(gpu, instance));
+    uint32_t starts = sim_free_starts(sim_compute_starts(instance, units), units,
+                                      sim_instance_taken_units(gpu, instance));
 
-    if (id < 0 || index < 0 || !starts || !find_compute_profile(instance, compute_slices, &profile))
+    if (id < 0 || index < 0 || !starts || !find_compute_profile(instance, units, &profile))
         return NULL;
     gpu->slices[index] = (struct sim_slice){
         .present = true,

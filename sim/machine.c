@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Measured on an H100, and used for every model. */
 enum {
@@ -34,8 +33,8 @@ static const struct {
 
 void sim_machine_init(struct sim_machine *machine, const char *driver)
 {
-    memset(machine, 0, sizeof(*machine));
-    snprintf(machine->driver, sizeof(machine->driver), "%s", driver ? driver : SIM_DEFAULT_DRIVER);
+    memset(machine, 0, sizeof *machine);
+    snprintf(machine->driver, sizeof machine->driver, "%s", driver ? driver : SIM_DEFAULT_DRIVER);
     for (size_t i = 0; i < ARRAY_SIZE(cuda_versions); i++)
         if (i == 0 || sim_driver_since(machine, cuda_versions[i].driver, 0))
             machine->cuda_version = cuda_versions[i].cuda;
@@ -56,7 +55,7 @@ static unsigned reported_mib(const struct sim_machine *machine, const struct mod
     for (size_t i = 0; i < ARRAY_SIZE(resizes); i++) {
         const struct resize *resize = &resizes[i];
 
-        if (resize->table_mib == mib && strcmp(resize->key, model->key) == 0 &&
+        if (resize->table_mib == mib && equal(resize->key, model->key) &&
             sim_driver_since(machine, resize->from_driver, 0) &&
             !sim_driver_since(machine, resize->before_driver, 0))
             return resize->reported_mib;
@@ -115,7 +114,7 @@ static void describe_model(const struct sim_machine *machine, struct sim_gpu *gp
 
     if (!sim_driver_since(machine, 465, 0) && starts_with(name, "NVIDIA "))
         name += strlen("NVIDIA ");
-    snprintf(gpu->name, sizeof(gpu->name), "%s", name);
+    snprintf(gpu->name, sizeof gpu->name, "%s", name);
     gpu->pci_id = model->pci_ids[0];
     gpu->pci_subsystem_id = SUBSYSTEM_ID;
     gpu->architecture = model->architecture;
@@ -144,8 +143,8 @@ struct sim_gpu *sim_machine_add_gpu(struct sim_machine *machine, const struct mo
     struct sim_gpu *gpu = &machine->gpus[index];
     char seed[SIM_TEXT_SIZE];
 
-    memset(gpu, 0, sizeof(*gpu));
-    snprintf(seed, sizeof(seed), "%u %s", index, model ? model->key : "");
+    memset(gpu, 0, sizeof *gpu);
+    snprintf(seed, sizeof seed, "%u %s", index, model ? model->key : "");
     make_uuid("GPU", seed, gpu->device.uuid);
     gpu->minor = index;
     gpu->pci.bus = index + 1;
@@ -171,7 +170,7 @@ void sim_machine_connect(struct sim_machine *machine)
 const struct model_profile *sim_gpu_profile(const struct sim_gpu *gpu, const char *name)
 {
     for (unsigned i = 0; i < gpu->profile_count; i++)
-        if (strcmp(gpu->profiles[i].name, name) == 0)
+        if (equal(gpu->profiles[i].name, name))
             return &gpu->profiles[i];
     return NULL;
 }
@@ -185,7 +184,7 @@ void sim_slice_uuid(const struct sim_machine *machine, const struct sim_gpu *gpu
         snprintf(out, SIM_TEXT_SIZE, "%s", slice->device.uuid);
         return;
     }
-    snprintf(legacy, sizeof(legacy), "MIG-%.40s/%d/%d", gpu->device.uuid,
+    snprintf(legacy, sizeof legacy, "MIG-%.40s/%d/%d", gpu->device.uuid,
              gpu->instances[slice->instance].id, slice->id);
     /* As on a real card, the UUID depends on the place and not on the profile. */
     if (sim_driver_since(machine, 470, 0))
@@ -194,13 +193,13 @@ void sim_slice_uuid(const struct sim_machine *machine, const struct sim_gpu *gpu
         snprintf(out, SIM_TEXT_SIZE, "%s", legacy);
 }
 
-void sim_compute_profile_name(const struct sim_instance *instance, unsigned compute_slices,
+void sim_compute_profile_name(const struct sim_instance *instance, unsigned units,
                               char out[SIM_TEXT_SIZE])
 {
-    if (compute_slices == instance->profile.slices)
+    if (units == instance->profile.units)
         snprintf(out, SIM_TEXT_SIZE, "%s", instance->profile.name);
     else
-        snprintf(out, SIM_TEXT_SIZE, "%uc.%s", compute_slices, instance->profile.name);
+        snprintf(out, SIM_TEXT_SIZE, "%uc.%s", units, instance->profile.name);
 }
 
 int sim_compute_capability(const struct sim_gpu *gpu)

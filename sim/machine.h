@@ -1,9 +1,11 @@
-/* A simulated machine's whole state. It holds no pointer, since every process on the machine maps
+/*
+ * A simulated machine's whole state. It holds no pointer, since every process on the machine maps
  * it. It is large: keep it on the heap.
  *
  * To build one: sim_machine_init; then for each card sim_machine_add_gpu, sim_gpu_add_instance,
  * sim_gpu_add_slice and last sim_gpu_arrange. Each fills in plausible values, which the caller may
- * then overwrite. */
+ * then overwrite.
+ */
 #pragma once
 
 #include "common/models.h"
@@ -23,8 +25,10 @@ enum {
 
 #define SIM_DEFAULT_DRIVER "580.178.04"
 
-/* Bits of the `unknown` and `assumed` fields. The driver refuses a query for an unknown fact. It
- * answers one for an assumed fact; `origin` is the place to say that it was made up. */
+/*
+ * Bits of the `unknown` and `assumed` fields. The driver refuses a query for an unknown fact. It
+ * answers one for an assumed fact; `origin` is the place to say that it was made up.
+ */
 enum sim_fact {
     SIM_FACT_DRIVER = 1 << 0,     /* machine */
     SIM_FACT_NAME = 1 << 1,       /* GPU: product name; slice: the profile in its name */
@@ -76,7 +80,7 @@ struct sim_slice {
     struct sim_device device;
     unsigned instance; /* index in the card's `instances` */
     int id;
-    unsigned start; /* first compute slice in its GPU instance */
+    unsigned start; /* first compute unit in its GPU instance */
     struct model_compute_profile profile;
     bool lost;                 /* gone from NVML and CUDA, but still taking up its place */
     bool missing_capabilities; /* has no files under /proc and /dev */
@@ -124,8 +128,10 @@ void sim_machine_init(struct sim_machine *machine, const char *driver);
 /* Whether the driver is at least that version. */
 bool sim_driver_since(const struct sim_machine *machine, unsigned major, unsigned minor);
 
-/* Adds a card with MIG off, as the machine's driver would show that model. With no model it has no
- * name, memory or profiles, and no MIG. NULL if the machine is full. */
+/*
+ * Adds a card with MIG off, as the machine's driver would show that model. With no model it has no
+ * name, memory or profiles, and no MIG. NULL if the machine is full.
+ */
 struct sim_gpu *sim_machine_add_gpu(struct sim_machine *machine, const struct model *model);
 
 /* Spreads the cards' NVLinks evenly over the other cards of the same model. */
@@ -134,16 +140,18 @@ void sim_machine_connect(struct sim_machine *machine);
 /* The card's profile of that name, without an "Nc." prefix; or NULL. */
 const struct model_profile *sim_gpu_profile(const struct sim_gpu *gpu, const char *name);
 
-/* Adds a GPU instance and turns MIG on; a pending mode is to be set afterwards. `id` and `start`
- * may be SIM_ANY. NULL if the card has no room for another, or the id is taken or out of range. */
+/*
+ * Adds a GPU instance and turns MIG on; a pending mode is to be set afterwards. `id` and `start`
+ * may be SIM_ANY. NULL if the card has no room for another, or the id is taken or out of range.
+ */
 struct sim_instance *sim_gpu_add_instance(struct sim_gpu *gpu, const struct model_profile *profile,
                                           int id, int start);
 
-/* Adds a compute instance of that many compute slices (0: the whole GPU instance). `id` and the
+/* Adds a compute instance of that many compute units (0: the whole GPU instance). `id` and the
  * MIG `index` may be SIM_ANY, for the lowest free one. NULL if it does not fit or either is taken.
  */
 struct sim_slice *sim_gpu_add_slice(struct sim_gpu *gpu, const struct sim_instance *instance,
-                                    unsigned compute_slices, int id, int index);
+                                    unsigned units, int id, int index);
 
 /* Chooses every place and id left as SIM_ANY. False if the instances cannot share one card. */
 bool sim_gpu_arrange(struct sim_gpu *gpu);
@@ -171,11 +179,11 @@ bool sim_slice_is_part_of(const struct sim_gpu *gpu, const struct sim_slice *sli
 /* The placement slots that the card's placed instances take, a bit each. */
 uint32_t sim_gpu_taken_slots(const struct sim_gpu *gpu);
 
-/* The compute slices of a GPU instance that its compute instances take, a bit each. */
-uint32_t sim_instance_taken_slices(const struct sim_gpu *gpu, const struct sim_instance *instance);
+/* The compute units of a GPU instance that its compute instances take, a bit each. */
+uint32_t sim_instance_taken_units(const struct sim_gpu *gpu, const struct sim_instance *instance);
 
-/* Where a compute instance of that many slices may start in a GPU instance, a bit each. */
-uint32_t sim_compute_starts(const struct sim_instance *instance, unsigned compute_slices);
+/* Where a compute instance of that many units may start in a GPU instance, a bit each. */
+uint32_t sim_compute_starts(const struct sim_instance *instance, unsigned units);
 
 /* Of `starts`, those where `size` slots are free. */
 uint32_t sim_free_starts(uint32_t starts, unsigned size, uint32_t taken);
@@ -199,5 +207,5 @@ void sim_slice_uuid(const struct sim_machine *machine, const struct sim_gpu *gpu
                     const struct sim_slice *slice, char out[SIM_TEXT_SIZE]);
 
 /* "1g.10gb", or "1c.3g.40gb" for a part of an instance. */
-void sim_compute_profile_name(const struct sim_instance *instance, unsigned compute_slices,
+void sim_compute_profile_name(const struct sim_instance *instance, unsigned units,
                               char out[SIM_TEXT_SIZE]);

@@ -1,23 +1,20 @@
 #include "sim/state.h"
 
+#include "sim/sysroot.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "sim/sysroot.h"
-
 #define MAGIC "migrun sim"
 
 /* Raise it with any change to struct sim_state or to what that holds. */
-enum {
-    LAYOUT = 1
-};
+#define LAYOUT 1
 
 static bool path_in(const char *folder, const char *name, char path[PATH_MAX])
 {
@@ -63,7 +60,7 @@ static int fill_state(int fd, const struct sim_machine *machine,
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
     error = pthread_mutex_init(&state->lock, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    munmap(state, sizeof(*state));
+    munmap(state, sizeof *state);
     return error;
 }
 
@@ -105,7 +102,7 @@ static bool is_sound_gpu(const struct sim_gpu *gpu)
         if (gpu->slices[i].instance >= SIM_MAX_INSTANCES ||
             (unsigned)gpu->slices[i].id > SIM_MAX_COMPUTE_INSTANCE_ID)
             return false;
-    return gpu->profile_count <= MODEL_MAX_PROFILES && is_text(gpu->name, sizeof(gpu->name));
+    return gpu->profile_count <= MODEL_MAX_PROFILES && is_text(gpu->name, sizeof gpu->name);
 }
 
 static bool is_sound(const struct sim_state *state)
@@ -114,8 +111,8 @@ static bool is_sound(const struct sim_state *state)
 
     if (memcmp(state->magic, MAGIC, sizeof(MAGIC)) != 0 || state->layout != LAYOUT ||
         state->process_count > SIM_MAX_PROCESSES || machine->gpu_count > SIM_MAX_GPUS ||
-        !is_text(machine->origin, sizeof(machine->origin)) ||
-        !is_text(machine->driver, sizeof(machine->driver)))
+        !is_text(machine->origin, sizeof machine->origin) ||
+        !is_text(machine->driver, sizeof machine->driver))
         return false;
     for (unsigned i = 0; i < machine->gpu_count; i++)
         if (!is_sound_gpu(&machine->gpus[i]))
@@ -141,14 +138,14 @@ int sim_state_open(const char *folder, struct sim_link *link)
         sim_state_close(link);
         return EPROTO;
     }
-    snprintf(link->folder, sizeof(link->folder), "%s", folder);
+    snprintf(link->folder, sizeof link->folder, "%s", folder);
     return error;
 }
 
 void sim_state_close(struct sim_link *link)
 {
     if (link->state)
-        munmap(link->state, sizeof(*link->state));
+        munmap(link->state, sizeof *link->state);
     link->state = NULL;
 }
 
@@ -287,6 +284,6 @@ void sim_device_name(const struct sim_state *state, const struct sim_gpu *gpu,
         snprintf(out, SIM_TEXT_SIZE, "%s", gpu->name);
         return;
     }
-    sim_compute_profile_name(&gpu->instances[slice->instance], slice->profile.slices, profile);
+    sim_compute_profile_name(&gpu->instances[slice->instance], slice->profile.units, profile);
     snprintf(out, SIM_TEXT_SIZE, "%s MIG %s", gpu->name, profile);
 }

@@ -1,18 +1,20 @@
-/* A running machine: a folder with one file that every process on the machine maps.
+/*
+ * A running machine: a folder with one file that every process on the machine maps.
  *
  *     state   struct sim_state
  *     lib/    links to the driver's libraries, which find the machine by their own path
  *     root/   what stands for /proc and /dev
  *
  * Like instances on a real card, it is not meant to outlast an upgrade: a file of another layout is
- * refused. */
+ * refused.
+ */
 #pragma once
-
-#include <limits.h>
-#include <pthread.h>
 
 #include "sim/faults.h"
 #include "sim/machine.h"
+
+#include <limits.h>
+#include <pthread.h>
 
 #define SIM_STATE_FILE "state"
 
@@ -21,8 +23,10 @@ enum {
     SIM_WHOLE_GPU = -1
 };
 
-/* A process's CUDA context. It lives while its owner holds a lock on the byte of the state file
- * that has the entry's index, so it ends with its owner however that dies. */
+/*
+ * A process's CUDA context. It lives while its owner holds a lock on the byte of the state file
+ * that has the entry's index, so it ends with its owner however that dies.
+ */
 struct sim_process {
     uint32_t pid; /* 0: the entry is free */
     uint16_t gpu;
@@ -68,8 +72,10 @@ void sim_state_close(struct sim_link *link);
 void sim_state_lock(const struct sim_link *link);
 void sim_state_unlock(const struct sim_link *link);
 
-/* Enters the calling process as a user of a device. It stays one until `*holder` is closed. NULL if
- * there is no room. */
+/*
+ * Enters the calling process as a user of a device. It stays one until `*holder` is closed. NULL if
+ * there is no room.
+ */
 struct sim_process *sim_process_add(const struct sim_link *link, unsigned gpu, int slice,
                                     int *holder);
 

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,7 +37,7 @@ PRINTF_LIKE(1) static struct path path_of(const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(path.text, sizeof(path.text), format, arguments);
+    vsnprintf(path.text, sizeof path.text, format, arguments);
     va_end(arguments);
     return path;
 }
@@ -136,7 +135,8 @@ static unsigned instance_minor(unsigned gpu_minor, unsigned id)
     return FIRST_INSTANCE_MINOR + MINORS_PER_GPU * gpu_minor + MINORS_PER_INSTANCE * id;
 }
 
-/* The compute instance ids of a GPU instance that have files, a bit each; -1 if it has none itself.
+/*
+ * The compute instance ids of a GPU instance that have files, a bit each; -1 if it has none itself.
  */
 static int wanted_ids(const struct sim_machine *machine, const struct sim_gpu *gpu, unsigned id)
 {

@@ -5,7 +5,9 @@
 
 #define SIM_SYSROOT_FOLDER "root"
 
-/* Brings the files in step with the state, whose lock the caller holds. A file that should exist
+/*
+ * Brings the files in step with the state, whose lock the caller holds. A file that should exist
  * and does is left alone, so a test may put a real device node in its place. Returns 0, or the
- * errno of the first file that could not be made. */
+ * errno of the first file that could not be made.
+ */
 int sim_sysroot_update(const struct sim_link *link);

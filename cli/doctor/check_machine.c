@@ -112,10 +112,10 @@ static void check_slice_files(struct missing_files *missing, const migrun_device
         !migrun_gpu_minor(migrun_device_gpu(device), &gpu) || !migrun_device_gi(device, &gi) ||
         !migrun_device_ci(device, &ci))
         return;
-    snprintf(source, sizeof(source), CAPABILITY_FILE, gpu, gi, "");
+    snprintf(source, sizeof source, CAPABILITY_FILE, gpu, gi, "");
     bool complete = check_node(missing, gi_minor, source);
-    snprintf(part, sizeof(part), "/ci%" PRIu64, ci);
-    snprintf(source, sizeof(source), CAPABILITY_FILE, gpu, gi, part);
+    snprintf(part, sizeof part, "/ci%" PRIu64, ci);
+    snprintf(source, sizeof source, CAPABILITY_FILE, gpu, gi, part);
     if (!check_node(missing, ci_minor, source) || !complete)
         buf_join(&missing->slices, ", ", migrun_device_id(device));
 }

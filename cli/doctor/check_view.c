@@ -6,9 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* From this driver on, one process can use several GPU instances. */
-#define MULTI_INSTANCE_BRANCH 570
-
 #define ONE_PROCESS_EACH                                                                           \
     "start a process on each device: 'migrun each -- COMMAND' for workers, or "                    \
     "'migrun map -- COMMAND {} ::: FILES' for a queue of work"

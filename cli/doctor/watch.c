@@ -102,7 +102,7 @@ static bool follow(int fd, struct progress *progress)
 
         if (poll(&watched, 1, (int)ceil(fmin(left, 60) * 1000)) <= 0)
             continue;
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)));
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
         if (got <= 0)
             return true;
         buf_add(&progress->unread, chunk, (size_t)got);

@@ -45,7 +45,7 @@ static const char *find_slice(const char *text, char profile[PROFILE_NAME_SIZE],
 static migrun_status cut_short(struct paste *paste)
 {
     return paste_fail(paste, paste->line,
-                      "this line of `nvidia-smi -L` is cut short or wrapped; " PASTE_ALL);
+                      "this line of 'nvidia-smi -L' is cut short or wrapped; " PASTE_ALL);
 }
 
 migrun_status list_finish(struct paste *paste)
@@ -62,7 +62,7 @@ static migrun_status read_gpu(struct paste *paste, uint64_t index, const char *n
     struct gpu_facts *gpu = &paste->list.gpu;
     migrun_status status = list_finish(paste);
 
-    memset(gpu, 0, sizeof(*gpu));
+    memset(gpu, 0, sizeof *gpu);
     gpu->line = gpu->slices_line = paste->line;
     gpu->slices_listed = true;
     gpu->fact[GPU_INDEX] = number_fact(index, paste->line);

@@ -78,7 +78,7 @@ static migrun_status merge_slices(struct paste *paste, const char *gpu_name, str
             continue;
         if (!into->slices[i].present)
             into->slices[i] = from->slices[i];
-        snprintf(subject, sizeof(subject), "MIG device %zu of %s", i, gpu_name);
+        snprintf(subject, sizeof subject, "MIG device %zu of %s", i, gpu_name);
         status = merge_facts(paste, subject, slice_fields, SLICE_FIELDS, into->slices[i].fact,
                              from->slices[i].fact);
     }
@@ -97,7 +97,7 @@ static migrun_status merge_instances(struct paste *paste, const char *gpu_name,
     if (!into->instances_listed) {
         into->instances_listed = true;
         into->instance_count = from->instance_count;
-        memcpy(into->instances, from->instances, sizeof(into->instances));
+        memcpy(into->instances, from->instances, sizeof into->instances);
     }
     if (into->instance_count != from->instance_count)
         return paste_fail(paste, from->line,
@@ -117,9 +117,9 @@ static migrun_status merge_gpu(struct paste *paste, struct gpu_facts *into,
     char subject[FACT_TEXT_SIZE + 8];
 
     if (numbered->fact[GPU_INDEX].known)
-        snprintf(subject, sizeof(subject), "GPU %" PRIu64, numbered->fact[GPU_INDEX].number);
+        snprintf(subject, sizeof subject, "GPU %" PRIu64, numbered->fact[GPU_INDEX].number);
     else
-        snprintf(subject, sizeof(subject), "GPU %s", from->fact[GPU_PCI].text);
+        snprintf(subject, sizeof subject, "GPU %s", from->fact[GPU_PCI].text);
     into->memory_refused |= from->memory_refused;
 
     migrun_status status =
@@ -212,13 +212,13 @@ static migrun_status check_complete(struct paste *paste, const struct gpu_facts 
     if (fact_is(&gpu->fact[GPU_MIG], "enabled") && !gpu->slices_listed && !gpu->instances_listed)
         return paste_fail(paste, gpu->fact[GPU_MIG].line,
                           "GPU %" PRIu64 " is in MIG mode, but the paste ends before its slices; "
-                          "add the 'MIG devices' table, or the output of `nvidia-smi -L`",
+                          "add the 'MIG devices' table, or the output of 'nvidia-smi -L'",
                           index);
     if (!gpu->fact[GPU_NAME].known && !gpu->fact[GPU_PCI].known && slices &&
         !gpu->slices[__builtin_ctz(slices)].fact[SLICE_PROFILE].known)
         return paste_fail(paste, gpu->line,
                           "nothing says what GPU %" PRIu64 " is; add the top of the table, or the "
-                          "output of `nvidia-smi -L`",
+                          "output of 'nvidia-smi -L'",
                           index);
     if (slices & (slices + 1)) {
         int hole = __builtin_ctz(~slices);
@@ -238,9 +238,9 @@ migrun_status paste_conclude(struct paste *paste)
     migrun_status status = merge_unnumbered(paste);
     if (!status && !facts->gpu_count)
         return paste_fail(paste, 0,
-                          "no GPU is described here; give a file from `migrun snapshot`, or the "
-                          "output of `nvidia-smi`, `nvidia-smi -L` or `nvidia-smi -q [-x]`");
-    qsort(facts->gpus, facts->gpu_count, sizeof(facts->gpus[0]), by_index);
+                          "no GPU is described here; give a file from 'migrun snapshot', or the "
+                          "output of 'nvidia-smi', 'nvidia-smi -L' or 'nvidia-smi -q [-x]'");
+    qsort(facts->gpus, facts->gpu_count, sizeof facts->gpus[0], by_index);
     for (size_t i = 0; !status && i < facts->gpu_count; i++)
         status = check_complete(paste, facts->gpus[i]);
     return status;

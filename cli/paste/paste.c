@@ -20,8 +20,7 @@ static size_t blank_length(const char *text)
     return *text == '\xa0';
 }
 
-/* The bytes at `text` that show nothing: a terminal's escape sequence, a BOM, a zero-width space.
- */
+/* The bytes at `text` that show nothing: an escape sequence, a BOM, a zero-width space. */
 static size_t invisible_length(const char *text)
 {
     if (text[0] == '\033' && text[1] == '[') {
@@ -145,11 +144,11 @@ static void note_gaps(struct paste *paste, const char *line)
                    "something was left out here, so devices may be missing");
     if (strstr(line, "Unable to determine the device handle for"))
         facts_warn(paste->facts, paste->line,
-                   "nvidia-smi could not reach a GPU, which is left out; `--fault lost:GPU` "
+                   "nvidia-smi could not reach a GPU, which is left out; '--fault lost:GPU' "
                    "simulates one");
     if (strstr(line, "| Compute instances:"))
         facts_warn(paste->facts, paste->line,
-                   "the output of `nvidia-smi mig -lci` is not read; that of `nvidia-smi` has the "
+                   "the output of 'nvidia-smi mig -lci' is not read; that of 'nvidia-smi' has the "
                    "same slices");
 }
 
@@ -190,7 +189,7 @@ static migrun_status read_line(struct paste *paste, char *line, char **text)
 
 migrun_status paste_parse(char *text, struct facts *facts, migrun_error *error)
 {
-    struct paste *paste = xcalloc(1, sizeof(*paste));
+    struct paste *paste = xcalloc(1, sizeof *paste);
     migrun_status status = MIGRUN_OK;
 
     paste->facts = facts;

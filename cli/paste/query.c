@@ -162,8 +162,8 @@ migrun_status query_begin_gpu(struct paste *paste, const char *address)
 
     if (!query->attached.known && !query->gpus_read)
         facts_warn(paste->facts, paste->line,
-                   "the start of `nvidia-smi -q` is missing, so there may be GPUs before this one");
-    memset(&query->gpu, 0, sizeof(query->gpu));
+                   "the start of 'nvidia-smi -q' is missing, so there may be GPUs before this one");
+    memset(&query->gpu, 0, sizeof query->gpu);
     query->gpu.line = query->gpu.slices_line = query->last_line = paste->line;
     query->gpu.fact[GPU_PCI] = pci_fact(address, paste->line);
     query->open = true;
@@ -248,7 +248,7 @@ migrun_status query_read(struct paste *paste, char *line)
     if (equal(key, "Processes"))
         query->whole = true;
     if (!value) {
-        snprintf(query->heading, sizeof(query->heading), "%s", key);
+        snprintf(query->heading, sizeof query->heading, "%s", key);
         return MIGRUN_OK;
     }
 

@@ -110,7 +110,7 @@ static void settle_slices(struct paste *paste, bool whole)
     }
     if (!whole && table->seen.gpu_count)
         facts_warn(paste->facts, table->last_line,
-                   "the output of `nvidia-smi` stops here, before its 'Processes' table, so %s "
+                   "the output of 'nvidia-smi' stops here, before its 'Processes' table, so %s "
                    "may be missing",
                    table->has_slices ? "slices" : "GPUs");
 }
@@ -156,7 +156,7 @@ static migrun_status read_banner(struct paste *paste, const char *text)
         char version[FACT_TEXT_SIZE];
 
         if (found && skip_word(&found, labels[i])) {
-            snprintf(version, sizeof(version), "%.*s", (int)strcspn(found, " "), found);
+            snprintf(version, sizeof version, "%.*s", (int)strcspn(found, " "), found);
             status = paste_merge_driver(paste, version);
         }
     }
@@ -277,7 +277,7 @@ static bool parse_instance(const char *text, size_t line, uint64_t *index,
 
     if (!skip_number(&text, index) || !skip_word(&text, "MIG"))
         return false;
-    snprintf(profile, sizeof(profile), "%.*s", (int)strcspn(text, " "), text);
+    snprintf(profile, sizeof profile, "%.*s", (int)strcspn(text, " "), text);
     if (!profile_name_parse(profile, &name) || !skip_word(&text, profile) ||
         !skip_number(&text, &profile_id) || !skip_number(&text, &gi) ||
         !skip_number(&text, &start) || !skip_word(&text, ":") || !skip_number(&text, &size))

@@ -59,8 +59,8 @@ static void on_start(void *data, const char *name, const char **attributes)
         return;
     }
     if (++paste->elements > LIMIT_VALUES) {
-        stop_on_failure(xml, paste_fail(paste, paste->line, "more values than the limit of %d",
-                                        LIMIT_VALUES));
+        stop_on_failure(
+            xml, paste_fail(paste, paste->line, "more values than the limit of %d", LIMIT_VALUES));
         return;
     }
     snprintf(xml->names[++xml->depth], NAME_SIZE, "%s", name);

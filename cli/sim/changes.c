@@ -4,9 +4,7 @@
 #include "common/suggest.h"
 #include "sim/scan.h"
 
-enum {
-    DEFAULT_BUSY_PID = 1
-};
+#define DEFAULT_BUSY_PID 1
 
 struct target {
     struct sim_machine *machine;
@@ -111,7 +109,7 @@ static migrun_status add_device_fault(struct target *target, const struct device
     if (!scan_word(&rest, ":"))
         return fail(error, MIGRUN_ERR_INPUT, "name a device, as in %s:0", fault->kind);
     migrun_status status = scan_device(&rest, target, error);
-    if (status != MIGRUN_OK)
+    if (status)
         return status;
     if (target->slice && !fault->takes_slice)
         return fail(error, MIGRUN_ERR_INPUT, "this fault strikes a whole card, as in %s:0",
@@ -201,7 +199,7 @@ static migrun_status add_fault(struct target *target, const char *text,
     }
     if (suggestion->best)
         return fail(error, MIGRUN_ERR_INPUT, "no such fault; did you mean %s?", suggestion->best);
-    return fail(error, MIGRUN_ERR_INPUT, "no such fault; `migrun sim --help` lists them");
+    return fail(error, MIGRUN_ERR_INPUT, "no such fault; 'migrun sim --help' lists them");
 }
 
 migrun_status machine_add_fault(struct sim_machine *machine, struct sim_conditions *conditions,
@@ -210,10 +208,10 @@ migrun_status machine_add_fault(struct sim_machine *machine, struct sim_conditio
     struct target target = {machine, conditions, .pid = DEFAULT_BUSY_PID};
     char kind[32] = "";
     size_t length = strcspn(fault, ":");
-    memcpy(kind, fault, length < sizeof(kind) ? length : sizeof(kind) - 1);
+    memcpy(kind, fault, length < sizeof kind ? length : sizeof kind - 1);
 
     migrun_status status = add_fault(&target, fault, &(struct suggestion){.word = kind}, error);
-    if (status != MIGRUN_OK)
+    if (status)
         error_prefix(error, "--fault %.80s", fault);
     return status;
 }
@@ -224,7 +222,7 @@ static migrun_status admit_devices(struct sim_machine *machine, const char *rest
     do {
         struct target target = {machine};
         migrun_status status = scan_device(&rest, &target, error);
-        if (status != MIGRUN_OK)
+        if (status)
             return status;
         /* As with Docker, a slice brings its card along, but a card does not bring its slices. */
         target.gpu->device.outside = false;
@@ -246,7 +244,7 @@ migrun_status machine_set_container(struct sim_machine *machine, const char *dev
     }
     migrun_status status =
         listed && !equal(devices, "none") ? admit_devices(machine, devices, error) : MIGRUN_OK;
-    if (status != MIGRUN_OK)
+    if (status)
         error_prefix(error, "--container %.80s", devices);
     return status;
 }
@@ -259,7 +257,7 @@ void machine_reboot(struct sim_machine *machine)
             gpu->mig_pending = SIM_MIG_OFF;
         gpu->mig = gpu->mig_pending;
         make_idle(&gpu->device);
-        memset(gpu->instances, 0, sizeof(gpu->instances));
-        memset(gpu->slices, 0, sizeof(gpu->slices));
+        memset(gpu->instances, 0, sizeof gpu->instances);
+        memset(gpu->slices, 0, sizeof gpu->slices);
     }
 }

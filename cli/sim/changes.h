@@ -1,5 +1,7 @@
-/* What can be done to a machine both when it is made and while it runs. Devices are named by the
- * host's numbers, GPU or GPU:SLICE. After a failure the machine is fit only to be thrown away. */
+/*
+ * What can be done to a machine both when it is made and while it runs. Devices are named by the
+ * host's numbers, GPU or GPU:SLICE. After a failure the machine is fit only to be thrown away.
+ */
 #pragma once
 
 #include "sim/state.h"

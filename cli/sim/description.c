@@ -128,12 +128,12 @@ static migrun_status read_entry(const struct card *card, const char *text, struc
 static bool joins_last_instance(const struct card *card, const struct entry *entry)
 {
     const struct sim_instance *last = card->split;
-    return last && entry->part && entry->part < last->profile.slices &&
+    return last && entry->part && entry->part < last->profile.units &&
            last->profile.id == entry->profile->id &&
            (entry->id == SIM_ANY || entry->id == last->id) &&
            (entry->start == SIM_ANY || entry->start == last->start) &&
            sim_count_places(sim_compute_starts(last, entry->part), entry->part,
-                            sim_instance_taken_slices(card->gpu, last));
+                            sim_instance_taken_units(card->gpu, last));
 }
 
 static migrun_status add_one(struct card *card, const struct entry *entry, migrun_error *error)
@@ -173,7 +173,7 @@ static migrun_status add_entry(struct card *card, const char *text, migrun_error
     }
     struct entry entry;
     migrun_status status = read_entry(card, text, &entry, error);
-    for (unsigned i = 0; status == MIGRUN_OK && i < entry.count; i++)
+    for (unsigned i = 0; !status && i < entry.count; i++)
         status = add_one(card, &entry, error);
     return status;
 }
@@ -193,10 +193,10 @@ static migrun_status add_layout(struct card *card, const char *layout, migrun_er
 
     char *entries = xstrdup(layout);
     migrun_status status = MIGRUN_OK;
-    for (char *rest = entries; status == MIGRUN_OK && rest;)
+    for (char *rest = entries; !status && rest;)
         status = add_entry(card, strsep(&rest, ","), error);
     free(entries);
-    if (status == MIGRUN_OK && !sim_gpu_arrange(card->gpu))
+    if (!status && !sim_gpu_arrange(card->gpu))
         return fail(error, MIGRUN_ERR_INPUT,
                     "these slices do not fit on one card; see what does with: migrun sim %s -- "
                     "migrun layout profiles",
@@ -228,7 +228,7 @@ static migrun_status unknown_model(const char *key, migrun_error *error)
     if (guesses.length)
         error_append(error, "did you mean %s? ", buf_text(&guesses));
     buf_free(&guesses);
-    error_append(error, "`migrun sim --list` shows the models and presets");
+    error_append(error, "'migrun sim --list' shows the models and presets");
     return MIGRUN_ERR_INPUT;
 }
 
@@ -253,7 +253,7 @@ static migrun_status add_cards(struct sim_machine *machine, char *word, migrun_e
         if (!card.gpu)
             return fail(error, MIGRUN_ERR_INPUT, "more than the limit of %d GPUs", SIM_MAX_GPUS);
         migrun_status status = layout ? add_layout(&card, layout, error) : MIGRUN_OK;
-        if (status != MIGRUN_OK) {
+        if (status) {
             error_prefix(error, "%s=%.80s", word, layout);
             return status;
         }
@@ -272,18 +272,18 @@ migrun_status machine_from_description(const struct description *description,
     char *words = xstrdup(description->cards);
     struct buf origin = {0};
 
-    for (char *rest = words; status == MIGRUN_OK && rest;) {
+    for (char *rest = words; !status && rest;) {
         char *word = strsep(&rest, " \t\r\n");
         if (*word) {
             buf_join(&origin, " ", word);
             status = add_cards(machine, word, error);
         }
     }
-    if (status == MIGRUN_OK && machine->gpu_count == 0)
+    if (!status && machine->gpu_count == 0)
         status = fail(error, MIGRUN_ERR_INPUT, "the machine has no card; try h100=3g.40gb:2");
     sim_machine_connect(machine);
-    snprintf(machine->origin, sizeof(machine->origin), "%s", buf_text(&origin));
+    snprintf(machine->origin, sizeof machine->origin, "%s", buf_text(&origin));
     buf_free(&origin);
     free(words);
-    return status == MIGRUN_OK ? machine_set_identities(description, machine, error) : status;
+    return !status ? machine_set_identities(description, machine, error) : status;
 }

@@ -31,7 +31,7 @@ struct path {
 static struct path path_in(const char *folder, const char *name)
 {
     struct path path;
-    snprintf(path.text, sizeof(path.text), "%s/%s", folder, name);
+    snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
     return path;
 }
 
@@ -68,7 +68,7 @@ migrun_status folder_open(const char *folder, struct sim_link *link, migrun_erro
             "there is no simulated machine in %s; make one with: migrun sim --state %s MACHINE",
             folder, folder);
     migrun_status status = resolve(folder, absolute, error);
-    if (status != MIGRUN_OK)
+    if (status)
         return status;
     errno = sim_state_open(absolute, link);
     if (errno == EPROTO)
@@ -99,12 +99,12 @@ migrun_status folder_create(const char *folder, const struct sim_machine *machin
                         own_names[i]);
 
     migrun_status status = make_directories(folder, error);
-    if (status == MIGRUN_OK)
+    if (!status)
         status = resolve(folder, absolute, error);
-    if (status == MIGRUN_OK && topology_xml)
+    if (!status && topology_xml)
         status = replace_file(path_in(folder, TOPOLOGY_FILE).text, topology_xml,
                               strlen(topology_xml), error);
-    if (status != MIGRUN_OK)
+    if (status)
         return status;
     errno = sim_state_create(absolute, machine, conditions);
     return errno ? refuse_for_errno("make a simulated machine", folder, error)
@@ -214,14 +214,14 @@ static migrun_status link_library(const struct sim_link *link, const char *name,
     struct path library;
 
     migrun_status status = private_path(installed, "sim", error);
-    if (status != MIGRUN_OK)
+    if (status)
         return status;
     if (!choose_library(installed, name, &link->state->machine, &library))
         return fail(error, MIGRUN_ERR_SYSTEM,
                     "the simulated %s is missing from %s; install migrun again", name, installed);
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
         struct path path;
-        snprintf(path.text, sizeof(path.text), "%s/" LIBRARY_FOLDER "/%s%s", link->folder, name,
+        snprintf(path.text, sizeof path.text, "%s/" LIBRARY_FOLDER "/%s%s", link->folder, name,
                  endings[i]);
         if (!make_link(library.text, path.text))
             return fail_errno(error, "cannot make %s", path.text);
@@ -241,9 +241,9 @@ migrun_status folder_furnish(const struct sim_link *link, migrun_error *error)
     make_folder(link, LIBRARY_FOLDER, 0755);
     make_folder(link, LEASE_FOLDER, 01777);
     migrun_status status = link_library(link, "libnvidia-ml", error);
-    if (status == MIGRUN_OK)
+    if (!status)
         status = link_library(link, "libcuda", error);
-    if (status != MIGRUN_OK)
+    if (status)
         return status;
 
     sim_state_lock(link);

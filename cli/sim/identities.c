@@ -107,7 +107,7 @@ static migrun_status set_cpus(const char *lists, struct sim_machine *machine, mi
                         lists, SIM_MAX_CPUS);
         for (unsigned i = 0; i < machine->gpu_count; i++) {
             if ((uint64_t)i * nodes / machine->gpu_count == node) {
-                memcpy(machine->gpus[i].cpus, cpus, sizeof(cpus));
+                memcpy(machine->gpus[i].cpus, cpus, sizeof cpus);
                 machine->gpus[i].numa_node = node;
             }
         }
@@ -128,7 +128,7 @@ migrun_status machine_set_identities(const struct description *description,
     for (size_t i = 0; i < ARRAY_SIZE(identities); i++) {
         migrun_status status =
             lists[i] ? set_each(&identities[i], lists[i], machine, error) : MIGRUN_OK;
-        if (status != MIGRUN_OK)
+        if (status)
             return status;
     }
     return description->cpus ? set_cpus(description->cpus, machine, error) : MIGRUN_OK;

@@ -48,7 +48,7 @@ static migrun_status apply_changes(const struct sim_settings *settings, struct d
         draft->conditions.unprivileged = settings->caller == CALLER_USER;
     if (settings->container)
         status = machine_set_container(&draft->machine, settings->container, error);
-    for (size_t i = 0; status == MIGRUN_OK && i < settings->faults.count; i++)
+    for (size_t i = 0; !status && i < settings->faults.count; i++)
         status = machine_add_fault(&draft->machine, &draft->conditions, settings->faults.items[i],
                                    error);
     return status;
@@ -63,10 +63,10 @@ static migrun_status draft_preset(const struct preset *preset, struct descriptio
     if (!description.minors)
         description.minors = preset->description.minors;
     migrun_status status = machine_from_description(&description, &draft->machine, error);
-    snprintf(draft->machine.origin, sizeof(draft->machine.origin), "%s", preset->name);
-    if (status == MIGRUN_OK && preset->container)
+    snprintf(draft->machine.origin, sizeof draft->machine.origin, "%s", preset->name);
+    if (!status && preset->container)
         status = machine_set_container(&draft->machine, preset->container, error);
-    if (status == MIGRUN_OK && preset->fault)
+    if (!status && preset->fault)
         status = machine_add_fault(&draft->machine, &draft->conditions, preset->fault, error);
     return status;
 }
@@ -77,14 +77,14 @@ static migrun_status draft_replay(const char *path, const struct description *de
     char version[SIM_VERSION_SIZE];
     migrun_status status =
         description->driver ? full_driver_version(description->driver, version, error) : MIGRUN_OK;
-    if (status == MIGRUN_OK)
+    if (!status)
         status = machine_from_file(path, description->driver ? version : NULL, &draft->machine,
                                    &draft->topology_xml, error);
-    return status == MIGRUN_OK ? machine_set_identities(description, &draft->machine, error)
-                               : status;
+    return !status ? machine_set_identities(description, &draft->machine, error) : status;
 }
 
-/* A model wins over a file of its name. A missing file is told by a '/' or a '.' before any layout.
+/*
+ * A model wins over a file of its name. A missing file is told by a '/' or a '.' before any layout.
  */
 static bool names_a_file(const char *words)
 {
@@ -107,15 +107,15 @@ static migrun_status draft_machine(const char *words, struct description descrip
 static migrun_status create(const struct sim_settings *settings, const char *words,
                             struct sim_link *link, migrun_error *error)
 {
-    struct draft *draft = xcalloc(1, sizeof(*draft));
+    struct draft *draft = xcalloc(1, sizeof *draft);
     char temporary[PATH_MAX];
 
     migrun_status status = draft_machine(words, settings->description, draft, error);
-    if (status == MIGRUN_OK)
+    if (!status)
         status = apply_changes(settings, draft, error);
-    if (status == MIGRUN_OK && !settings->state)
+    if (!status && !settings->state)
         status = folder_make_temporary(temporary, error);
-    if (status == MIGRUN_OK)
+    if (!status)
         status = folder_create(settings->state ? settings->state : temporary, &draft->machine,
                                &draft->conditions, draft->topology_xml, link, error);
     free(draft->topology_xml);
@@ -128,10 +128,10 @@ static migrun_status join(const struct sim_settings *settings, struct sim_link *
                           migrun_error *error)
 {
     migrun_status status = folder_open(settings->state, link, error);
-    if (status != MIGRUN_OK)
+    if (status)
         return status;
     struct sim_state *state = link->state;
-    struct draft *draft = xcalloc(1, sizeof(*draft));
+    struct draft *draft = xcalloc(1, sizeof *draft);
 
     sim_state_lock(link);
     sim_processes_reap(link);
@@ -141,9 +141,9 @@ static migrun_status join(const struct sim_settings *settings, struct sim_link *
         status =
             fail(error, MIGRUN_ERR_INPUT, "process %u still uses a device; end it before --reboot",
                  state->processes[state->process_count - 1].pid);
-    if (status == MIGRUN_OK)
+    if (!status)
         status = apply_changes(settings, draft, error);
-    if (status == MIGRUN_OK) {
+    if (!status) {
         state->machine = draft->machine;
         state->conditions = draft->conditions;
     }
@@ -200,10 +200,10 @@ static int run_sim(void *data, const struct operands *operands)
     migrun_status status = machine_words ? create(settings, buf_text(&words), &link, &error)
                                          : join(settings, &link, &error);
     buf_free(&words);
-    if (status == MIGRUN_OK)
+    if (!status)
         status = folder_furnish(&link, &error);
     sim_state_close(&link);
-    if (status != MIGRUN_OK)
+    if (status)
         return report(&error);
     if (!has_command)
         return EXIT_DONE;

@@ -59,7 +59,7 @@ static void turn_to(struct comparison *comparison, const char *kind, const char 
 
     comparison->subject.kind = kind;
     va_start(arguments, format);
-    vsnprintf(comparison->subject.id, sizeof(comparison->subject.id), format, arguments);
+    vsnprintf(comparison->subject.id, sizeof comparison->subject.id, format, arguments);
     va_end(arguments);
 }
 
@@ -82,7 +82,7 @@ static struct fact layout_of(const struct gpu_facts *gpu)
         if (gpu->slices[i].present)
             names[count++] = profile->text;
     }
-    qsort(names, count, sizeof(names[0]), by_name_descending);
+    qsort(names, count, sizeof names[0], by_name_descending);
     for (size_t i = 0, alike; i < count; i += alike) {
         for (alike = 1; i + alike < count && equal(names[i], names[i + alike]);)
             alike++;

@@ -10,9 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-    MAX_WARNINGS = 20
-};
+#define MAX_WARNINGS 20
 
 const struct field driver_field = {"driver", "driver", FIELD_TEXT};
 
@@ -110,7 +108,7 @@ void facts_warn(struct facts *facts, size_t line, const char *format, ...)
     if (facts->warning_count < MAX_WARNINGS) {
         va_list arguments;
         va_start(arguments, format);
-        vsnprintf(warning.message, sizeof(warning.message), format, arguments);
+        vsnprintf(warning.message, sizeof warning.message, format, arguments);
         va_end(arguments);
     }
     facts_locate(facts, line, &warning);
@@ -122,7 +120,7 @@ migrun_status facts_add_gpu(struct facts *facts, size_t line, struct gpu_facts *
 {
     if (facts->gpu_count == LIMIT_GPUS)
         return facts_fail(facts, line, error, "more GPUs than the limit of %d", LIMIT_GPUS);
-    *gpu = facts->gpus[facts->gpu_count++] = xcalloc(1, sizeof(**gpu));
+    *gpu = facts->gpus[facts->gpu_count++] = xcalloc(1, sizeof **gpu);
     (*gpu)->line = line;
     return MIGRUN_OK;
 }
@@ -135,7 +133,7 @@ struct fact number_fact(uint64_t number, size_t line)
 struct fact text_fact(const char *text, size_t line)
 {
     struct fact fact = {.known = true, .line = line};
-    snprintf(fact.text, sizeof(fact.text), "%s", text);
+    snprintf(fact.text, sizeof fact.text, "%s", text);
     return fact;
 }
 
@@ -174,13 +172,13 @@ struct fact fact_shown(const struct field *field, const struct fact *fact)
         return text_fact("none", 0);
     /* Whole MiB, since drivers differ by less than a rounded GiB figure would show. */
     if (field->type == FIELD_BYTES && fact->number % MIB == 0)
-        snprintf(shown.text, sizeof(shown.text), "%" PRIu64 " MiB", fact->number / MIB);
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64 " MiB", fact->number / MIB);
     else if (field->type == FIELD_BYTES)
-        snprintf(shown.text, sizeof(shown.text), "%" PRIu64 " bytes", fact->number);
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64 " bytes", fact->number);
     else if (field == &gpu_fields[GPU_PCI_ID] || field == &gpu_fields[GPU_SUBSYSTEM_ID])
-        snprintf(shown.text, sizeof(shown.text), "0x%08" PRIX64, fact->number);
+        snprintf(shown.text, sizeof shown.text, "0x%08" PRIX64, fact->number);
     else if (field->type == FIELD_NUMBER)
-        snprintf(shown.text, sizeof(shown.text), "%" PRIu64, fact->number);
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64, fact->number);
     return shown;
 }
 

@@ -5,9 +5,7 @@
 #define VENDOR "NVIDIA "
 
 /* Drivers differ by about 1% on a card's total, and ECC may take 6%. */
-enum {
-    TOTAL_TOLERANCE_PERCENT = 8
-};
+#define TOTAL_TOLERANCE_PERCENT 8
 
 static bool has_number(const struct fact *fact, unsigned number)
 {
@@ -102,10 +100,10 @@ static const struct model *complete_name(const struct gpu_facts *gpu, char name[
         if (found)
             return NULL;
         found = model;
-        memcpy(whole, candidate, sizeof(whole));
+        memcpy(whole, candidate, sizeof whole);
     }
     if (found)
-        memcpy(name, whole, sizeof(whole));
+        memcpy(name, whole, sizeof whole);
     return found;
 }
 

@@ -130,8 +130,8 @@ static struct model_profile named_profile(struct card *card, const struct group 
         facts_warn(card->file, group->line, "%s is not a profile that is published for the %s",
                    name, card->model->name);
 
-    struct model_profile profile = {.slices = whole.gi_units};
-    snprintf(profile.name, sizeof(profile.name), "%s", name);
+    struct model_profile profile = {.units = whole.gi_units};
+    snprintf(profile.name, sizeof profile.name, "%s", name);
     return profile;
 }
 
@@ -152,15 +152,15 @@ static uint32_t choose_profile(struct card *card, struct group *group,
         *profile = named_profile(card, group);
     } else {
         bool split = group->members & (group->members - 1);
-        *profile = (struct model_profile){.slices = split ? MOST_UNITS : 1};
+        *profile = (struct model_profile){.units = split ? MOST_UNITS : 1};
         if (!card->file->exact)
             facts_warn(card->file, group->line,
                        "this slice's profile cannot be told from its size; add the output of "
-                       "`nvidia-smi -L`");
+                       "'nvidia-smi -L'");
     }
     if (!profile->sms) {
         profile->sms = sms;
-        profile->id = FIRST_MADE_UP_PROFILE_ID + profile->slices;
+        profile->id = FIRST_MADE_UP_PROFILE_ID + profile->units;
     }
     if (sized)
         profile->memory_mib = (unsigned)(sized->fact[SLICE_MEMORY].number / MIB);
@@ -188,7 +188,7 @@ static void describe_slice(const struct card *card, const struct group *group,
     struct sim_device *device = &slice->device;
 
     if (fact[SLICE_UUID].known)
-        snprintf(device->uuid, sizeof(device->uuid), "%s", fact[SLICE_UUID].text);
+        snprintf(device->uuid, sizeof device->uuid, "%s", fact[SLICE_UUID].text);
     else
         device->assumed |= SIM_FACT_UUID;
     if (!fact[SLICE_GI].known || !fact[SLICE_CI].known)
@@ -220,7 +220,7 @@ static migrun_status add_slice(struct card *card, const struct group *group,
     if (!group->name.gi_units)
         units = 1;
     else if (!units)
-        units = model_compute_slices(&instance->profile, (unsigned)facts->fact[SLICE_SMS].number);
+        units = model_compute_units(&instance->profile, (unsigned)facts->fact[SLICE_SMS].number);
 
     struct sim_slice *slice = sim_gpu_add_slice(card->gpu, instance, units,
                                                 id_or_any(&facts->fact[SLICE_CI]), (int)index);
@@ -231,7 +231,7 @@ static migrun_status add_slice(struct card *card, const struct group *group,
                          index);
     slice->device.assumed = assumed;
     if (group->name.gi_units && !facts->fact[SLICE_PROFILE].known &&
-        units != instance->profile.slices)
+        units != instance->profile.units)
         slice->device.assumed |= SIM_FACT_NAME;
     describe_slice(card, group, facts, slice);
     return MIGRUN_OK;
@@ -290,7 +290,7 @@ static bool within_card(const struct card *card)
     for (size_t i = 0; i < SIM_MAX_INSTANCES; i++) {
         const struct sim_instance *instance = &card->gpu->instances[i];
         if (instance->present && instance->profile.name[0])
-            units += instance->profile.slices;
+            units += instance->profile.units;
         if (instance->present)
             memory += instance->profile.memory_mib * MIB;
     }
@@ -310,6 +310,6 @@ migrun_status card_partition(struct card *card)
     if (!status && groups.count && !card->facts->slices_listed && !gpu_slice_set(card->facts))
         facts_warn(card->file, groups.items[0].line,
                    "each GPU instance is assumed to hold one slice; add the output of "
-                   "`nvidia-smi -L`");
+                   "'nvidia-smi -L'");
     return status;
 }

@@ -111,7 +111,7 @@ static migrun_status read_profile(struct reader *reader, const json_t *object,
     } numbers[] = {
         {"id", UINT32_MAX, 1, &profile->id},
         {"enum", UINT32_MAX, 1, &profile->nvml_enum},
-        {"units", MAX_SLICES, 1, &profile->slices},
+        {"units", MAX_SLICES, 1, &profile->units},
         {"max_instances", MAX_SLICES, 1, &profile->max_instances},
         {"memory", MOST_BYTES, MIB, &profile->memory_mib},
         {"sms", UINT16_MAX, 1, &profile->sms},
@@ -119,9 +119,9 @@ static migrun_status read_profile(struct reader *reader, const json_t *object,
     const char *name = string_of(object, "name");
     struct profile_name parsed;
 
-    if (strlen(name) >= sizeof(profile->name) || !profile_name_parse(name, &parsed))
+    if (strlen(name) >= sizeof profile->name || !profile_name_parse(name, &parsed))
         return wrong(reader, "name", "must be that of a MIG profile");
-    snprintf(profile->name, sizeof(profile->name), "%s", name);
+    snprintf(profile->name, sizeof profile->name, "%s", name);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
         uint64_t number;
         migrun_status status =
@@ -146,7 +146,7 @@ static migrun_status read_layout(struct reader *reader, const json_t *object, si
     for (size_t i = 0; !status && i < json_array_size(profiles); i++) {
         const json_t *profile = json_array_get(profiles, i);
 
-        snprintf(reader->place, sizeof(reader->place), "gpus[%zu].profiles[%zu].", index, i);
+        snprintf(reader->place, sizeof reader->place, "gpus[%zu].profiles[%zu].", index, i);
         status = read_profile(reader, profile, &gpu->profiles[gpu->profile_count++]);
         for (size_t j = 0; !status && j < i; j++)
             if (gpu->profiles[j].nvml_enum == gpu->profiles[i].nvml_enum)
@@ -157,7 +157,7 @@ static migrun_status read_layout(struct reader *reader, const json_t *object, si
     for (size_t i = 0; !status && i < json_array_size(instances); i++) {
         struct fact *facts = gpu->instances[gpu->instance_count++].fact;
 
-        snprintf(reader->place, sizeof(reader->place), "gpus[%zu].instances[%zu].", index, i);
+        snprintf(reader->place, sizeof reader->place, "gpus[%zu].instances[%zu].", index, i);
         status = read_facts(reader, json_array_get(instances, i), instance_fields, INSTANCE_FIELDS,
                             facts);
         if (!status && !facts[INSTANCE_GI].known)
@@ -204,7 +204,7 @@ static migrun_status read_gpu(struct reader *reader, const json_t *object, size_
 
     if (status)
         return status;
-    snprintf(reader->place, sizeof(reader->place), "gpus[%zu].", index);
+    snprintf(reader->place, sizeof reader->place, "gpus[%zu].", index);
     status = read_facts(reader, object, gpu_fields, GPU_FIELDS, gpu->fact);
     if (*string_of(object, "error"))
         gpu->error = text_fact(string_of(object, "error"), 0);
@@ -238,7 +238,7 @@ static migrun_status read_device(struct reader *reader, const json_t *object, si
     const char *kind = string_of(object, "kind");
     uint64_t parent;
 
-    snprintf(reader->place, sizeof(reader->place), "devices[%zu].", index);
+    snprintf(reader->place, sizeof reader->place, "devices[%zu].", index);
     migrun_status status = require_number(reader, object, "gpu", UINT32_MAX, &parent);
     if (status)
         return status;
@@ -262,7 +262,7 @@ static migrun_status read_header(struct reader *reader, const json_t *document)
 
     if (!equal(string_of(document, "format"), SNAPSHOT_FORMAT))
         return facts_fail(facts, 0, reader->error,
-                          "this JSON is not a snapshot; make one with `migrun snapshot`");
+                          "this JSON is not a snapshot; make one with 'migrun snapshot'");
     migrun_status status = require_number(reader, document, "schema", UINT32_MAX, &schema);
     if (status)
         return status;

@@ -61,7 +61,7 @@ static void set_identity(const struct card *card)
     else if (!equal(gpu->name, fact[GPU_NAME].text))
         device->assumed |= SIM_FACT_NAME;
     if (fact[GPU_UUID].known)
-        snprintf(device->uuid, sizeof(device->uuid), "%s", fact[GPU_UUID].text);
+        snprintf(device->uuid, sizeof device->uuid, "%s", fact[GPU_UUID].text);
     else if (card->file->exact)
         device->unknown |= SIM_FACT_UUID;
     else
@@ -102,7 +102,7 @@ static struct model_profile with_engines(struct model_profile profile, const str
         model ? model_profile_by_name(model, profile.name) : NULL;
 
     if (published) {
-        profile.slice_sms = published->slice_sms;
+        profile.unit_sms = published->unit_sms;
         profile.copy_engines = published->copy_engines;
         profile.decoders = published->decoders;
         profile.encoders = published->encoders;
@@ -140,7 +140,7 @@ static void set_tables(const struct card *card)
         gpu->profile_count = (unsigned)facts->profile_count;
         for (size_t i = 0; i < facts->profile_count; i++)
             gpu->profiles[i] = with_engines(facts->profiles[i], card->model);
-        memcpy(gpu->links, facts->links, sizeof(gpu->links));
+        memcpy(gpu->links, facts->links, sizeof gpu->links);
     }
     if (!gpu->profile_count || profiles_were_refused(card))
         gpu->device.unknown |= SIM_FACT_PROFILES;
@@ -181,7 +181,7 @@ static migrun_status add_card(struct facts *file, const struct gpu_facts *facts,
     struct card card = {file, facts, identify_model(facts, name), NULL, error};
 
     card.gpu = sim_machine_add_gpu(machine, card.model);
-    snprintf(card.gpu->name, sizeof(card.gpu->name), "%s", name);
+    snprintf(card.gpu->name, sizeof card.gpu->name, "%s", name);
     if (facts->error.known)
         card.gpu->health = strcasestr(facts->error.text, "lost") ? SIM_GPU_LOST : SIM_GPU_REFUSED;
     set_identity(&card);
@@ -249,7 +249,7 @@ static void write_origin(const struct facts *facts, struct sim_machine *machine)
         buf_printf(&origin, ", itself simulated: %s", facts->origin);
     buf_truncate(&assumed, 0);
     buf_printable(&assumed, buf_text(&origin));
-    snprintf(machine->origin, sizeof(machine->origin), "%s", buf_text(&assumed));
+    snprintf(machine->origin, sizeof machine->origin, "%s", buf_text(&assumed));
     buf_free(&assumed);
     buf_free(&origin);
 }

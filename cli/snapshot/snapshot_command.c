@@ -63,7 +63,7 @@ const struct command snapshot_command = {
     .summary = "save the whole machine as JSON",
     .description = "Records the driver, every GPU and slice, the cards' profile tables and the\n"
                    "host's topology, as far as they can be read. CUDA_VISIBLE_DEVICES plays no\n"
-                   "part. `migrun sim FILE` replays a snapshot, and `migrun diff` compares two.\n",
+                   "part. 'migrun sim FILE' replays a snapshot, and 'migrun diff' compares two.\n",
     .examples = "# Save this node, and work on it from elsewhere\n"
                 "migrun snapshot --write node17.json\n"
                 "migrun sim node17.json -- migrun slurm gres\n",

@@ -96,8 +96,6 @@ static json_t *device_document(const migrun_device *device)
 
     json_object_set_new(document, "mig_index",
                         is_slice ? json_integer((json_int_t)index) : json_null());
-    json_object_set_new(document, "profile_source",
-                        json_text(migrun_device_profile_source(device)));
     return document;
 }
 
@@ -120,7 +118,7 @@ static json_t *taken_document(void)
     time_t now = time(NULL);
     char stamp[32];
 
-    strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
     return json_pack("{ss so ss}", "time", stamp, "host",
                      json_text(uname(&system) ? NULL : system.nodename), "migrun",
                      migrun_version());

@@ -1,5 +1,4 @@
-/* The part of the CUDA driver API that is simulated: devices, contexts and memory, but no kernels.
- */
+/* The simulated part of the CUDA driver API: devices, contexts and memory, but no kernels. */
 #pragma once
 
 #include <stddef.h>

@@ -204,7 +204,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *out, size_t size)
     if (call.error)
         return call.error;
     struct allocation *allocation =
-        size <= memory_now(&call).free ? malloc(sizeof(*allocation)) : NULL;
+        size <= memory_now(&call).free ? malloc(sizeof *allocation) : NULL;
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -234,7 +234,8 @@ CUresult cuMemFree_v2(CUdeviceptr address)
     return CUDA_ERROR_INVALID_VALUE;
 }
 
-/* Finds a range in one allocation. The lock is given up on return, so no copy holds up the machine.
+/*
+ * Finds a range in one allocation. The lock is given up on return, so no copy holds up the machine.
  */
 static CUresult locate(const char *function, bool valid, CUdeviceptr address, size_t size,
                        char **memory)

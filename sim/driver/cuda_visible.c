@@ -120,7 +120,7 @@ static bool find_by_uuid(const struct sim_machine *machine, const struct mask_en
 static bool is_listed(const struct cuda_devices *devices, struct cuda_device device)
 {
     for (unsigned i = 0; i < devices->count; i++)
-        if (memcmp(&devices->list[i], &device, sizeof(device)) == 0)
+        if (memcmp(&devices->list[i], &device, sizeof device) == 0)
             return true;
     return false;
 }

@@ -4,9 +4,7 @@
 #include "sim/driver/cuda_api.h"
 #include "sim/machine.h"
 
-enum {
-    CUDA_MAX_DEVICES = 64
-};
+#define CUDA_MAX_DEVICES 64
 
 /* By ids and not by pointer, since the instance may be destroyed while the process runs. */
 struct cuda_device {

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -39,7 +38,7 @@ static void attach(void)
     Dl_info self;
 
     if (!dladdr(&machine, &self) ||
-        snprintf(folder, sizeof(folder), "%s", self.dli_fname) >= (int)sizeof(folder))
+        snprintf(folder, sizeof folder, "%s", self.dli_fname) >= (int)sizeof folder)
         return;
     for (int level = 0; level < 2; level++) {
         char *slash = strrchr(folder, '/');

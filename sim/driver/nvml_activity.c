@@ -95,7 +95,7 @@ nvmlReturn_t nvmlSystemGetProcessName(unsigned pid, char *out, unsigned size)
     if (call.error)
         return call.error;
     char path[32];
-    snprintf(path, sizeof(path), "/proc/%u/exe", pid);
+    snprintf(path, sizeof path, "/proc/%u/exe", pid);
     ssize_t length = readlink(path, out, size - 1);
     if (length < 0)
         return NVML_ERROR_NOT_FOUND;
@@ -146,7 +146,7 @@ nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *out)
     CALL call = call_on_system(__func__, out);
     if (call.error)
         return call.error;
-    *out = calloc(1, sizeof(**out));
+    *out = calloc(1, sizeof **out);
     return *out ? NVML_SUCCESS : NVML_ERROR_MEMORY;
 }
 

@@ -39,10 +39,10 @@ nvmlReturn_t gpu_health_error(const struct sim_gpu *gpu)
 static nvmlReturn_t resolve(struct call *call, const void *handle, unsigned kinds)
 {
     uintptr_t place = (uintptr_t)handle - (uintptr_t)handles;
-    if (place >= sizeof(handles))
+    if (place >= sizeof handles)
         return NVML_ERROR_INVALID_ARGUMENT;
-    unsigned kind = place / sizeof(handles[0]);
-    unsigned gpu = place / sizeof(handles[0][0]) % SIM_MAX_GPUS;
+    unsigned kind = place / sizeof handles[0];
+    unsigned gpu = place / sizeof handles[0][0] % SIM_MAX_GPUS;
     int instance_id = (int)(place / COMPUTE_IDS % INSTANCE_IDS);
     int compute_id = (int)(place % COMPUTE_IDS);
     if (kind == SLICE_HANDLE && kinds == 1 << GPU_HANDLE)
@@ -143,9 +143,10 @@ nvmlReturn_t give_text(char *out, unsigned size, const char *text)
 void give_pci(const struct sim_gpu *gpu, nvmlPciInfo_t *out)
 {
     const struct pci_address *pci = &gpu->pci;
-    *out = (nvmlPciInfo_t){"", pci->domain, pci->bus, pci->device, gpu->pci_id, gpu->pci_subsystem_id};
-    snprintf(out->busIdLegacy, sizeof(out->busIdLegacy), "%04X:%02X:%02X.%X", pci->domain, pci->bus,
+    *out =
+        (nvmlPciInfo_t){"", pci->domain, pci->bus, pci->device, gpu->pci_id, gpu->pci_subsystem_id};
+    snprintf(out->busIdLegacy, sizeof out->busIdLegacy, "%04X:%02X:%02X.%X", pci->domain, pci->bus,
              pci->device, pci->function);
-    snprintf(out->busId, sizeof(out->busId), "%08X:%02X:%02X.%X", pci->domain, pci->bus,
-             pci->device, pci->function);
+    snprintf(out->busId, sizeof out->busId, "%08X:%02X:%02X.%X", pci->domain, pci->bus, pci->device,
+             pci->function);
 }

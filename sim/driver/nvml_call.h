@@ -1,4 +1,5 @@
-/* What every NVML function starts with: the lock, the faults, and its handle checked and resolved.
+/*
+ * What every NVML function starts with: the lock, the faults, and its handle checked and resolved.
  */
 #pragma once
 
@@ -43,8 +44,10 @@ struct call call_uninitialised(const char *function);
 /* `kinds` has a bit for each kind of handle that the function takes. */
 struct call call_begin(const char *function, const void *handle, unsigned kinds);
 
-/* `valid` says whether the other arguments are. Inline, so that the analyser sees what it rules
- * out. */
+/*
+ * `valid` says whether the other arguments are. Inline, so that the analyser sees what it rules
+ * out.
+ */
 static inline struct call call_checked(struct call call, bool valid)
 {
     if (!call.error && !valid)

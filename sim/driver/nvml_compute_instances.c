@@ -35,7 +35,7 @@ static nvmlReturn_t find_profile(const struct call *call, nvmlReturn_t error, un
 
 /* The fields that every version of the record has. */
 #define PROFILE_FIELDS(own, shared)                                                                \
-    .id = (own).id, .sliceCount = (own).slices, .instanceCount = (own).max_instances,              \
+    .id = (own).id, .sliceCount = (own).units, .instanceCount = (own).max_instances,               \
     .multiprocessorCount = (own).sms, .sharedCopyEngineCount = (shared).copy_engines,              \
     .sharedDecoderCount = (shared).decoders, .sharedEncoderCount = (shared).encoders,              \
     .sharedJpegCount = (shared).jpeg_engines, .sharedOfaCount = (shared).ofa_engines
@@ -63,14 +63,14 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfoV(nvmlGpuInstance_t han
         return error;
     unsigned size = offsetof(nvmlComputeInstanceProfileInfo_v3_t, capabilities);
     if (out->version == NVML_STRUCT_VERSION_OF(nvmlComputeInstanceProfileInfo_v3_t, 3))
-        size = sizeof(*out);
+        size = sizeof *out;
     else if (out->version != (size | 2U << 24))
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 
     nvmlComputeInstanceProfileInfo_v3_t info = {PROFILE_FIELDS(profile, call.instance->profile)};
     char name[SIM_TEXT_SIZE];
-    sim_compute_profile_name(call.instance, profile.slices, name);
-    snprintf(info.name, sizeof(info.name), "MIG %s", name);
+    sim_compute_profile_name(call.instance, profile.units, name);
+    snprintf(info.name, sizeof info.name, "MIG %s", name);
     memcpy(out, &info, size);
     return NVML_SUCCESS;
 }
@@ -84,10 +84,10 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstancePossiblePlacements(
     if (error)
         return error;
     *count = 0;
-    for (uint32_t starts = sim_compute_starts(call.instance, profile.slices); starts;
+    for (uint32_t starts = sim_compute_starts(call.instance, profile.units); starts;
          starts &= starts - 1, ++*count)
         if (out)
-            out[*count] = (nvmlComputeInstancePlacement_t){__builtin_ctz(starts), profile.slices};
+            out[*count] = (nvmlComputeInstancePlacement_t){__builtin_ctz(starts), profile.units};
     return NVML_SUCCESS;
 }
 
@@ -98,8 +98,8 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceRemainingCapacity(nvmlGpuInstance_
     struct model_compute_profile profile;
     nvmlReturn_t error = find_profile(&call, privilege_error(&call), id, &profile);
     if (!error)
-        *out = sim_count_places(sim_compute_starts(call.instance, profile.slices), profile.slices,
-                                sim_instance_taken_slices(call.gpu, call.instance));
+        *out = sim_count_places(sim_compute_starts(call.instance, profile.units), profile.units,
+                                sim_instance_taken_units(call.gpu, call.instance));
     return error;
 }
 
@@ -144,7 +144,7 @@ nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t handle,
                                            instance_handle(&call),
                                            (unsigned)call.slice->id,
                                            call.slice->profile.id,
-                                           {call.slice->start, call.slice->profile.slices}};
+                                           {call.slice->start, call.slice->profile.units}};
     return call.error;
 }
 
@@ -167,17 +167,17 @@ static nvmlReturn_t create(struct call *call, unsigned id,
     nvmlReturn_t error = find_profile(call, privilege_error(call), id, &profile);
     if (error)
         return error;
-    uint32_t starts = sim_compute_starts(call->instance, profile.slices);
+    uint32_t starts = sim_compute_starts(call->instance, profile.units);
     if (placement)
         starts &= sim_start_bit(placement->start);
-    if (placement && (!starts || placement->size != profile.slices))
+    if (placement && (!starts || placement->size != profile.units))
         return NVML_ERROR_INVALID_ARGUMENT;
-    starts = sim_free_starts(starts, profile.slices,
-                             sim_instance_taken_slices(call->gpu, call->instance));
+    starts =
+        sim_free_starts(starts, profile.units, sim_instance_taken_units(call->gpu, call->instance));
 
     struct sim_gpu draft = *call->gpu;
     const struct sim_instance *instance = &draft.instances[call->instance - call->gpu->instances];
-    struct sim_slice *made = sim_gpu_add_slice(&draft, instance, profile.slices, SIM_ANY, SIM_ANY);
+    struct sim_slice *made = sim_gpu_add_slice(&draft, instance, profile.units, SIM_ANY, SIM_ANY);
     if (!starts || !made)
         return NVML_ERROR_INSUFFICIENT_RESOURCES;
     made->start = (unsigned)__builtin_ctz(starts);

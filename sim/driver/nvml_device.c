@@ -151,8 +151,8 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttribute
         .sharedEncoderCount = profile->encoders,
         .sharedJpegCount = profile->jpeg_engines,
         .sharedOfaCount = profile->ofa_engines,
-        .gpuInstanceSliceCount = profile->slices,
-        .computeInstanceSliceCount = call.slice->profile.slices,
+        .gpuInstanceSliceCount = profile->units,
+        .computeInstanceSliceCount = call.slice->profile.units,
         .memorySizeMB = profile->memory_mib,
     };
     return NVML_SUCCESS;
@@ -215,7 +215,7 @@ static nvmlReturn_t give_cpus(const char *function, nvmlDevice_t device, unsigne
     if (call.error)
         return call.error;
     bool any = false;
-    memset(out, 0, count * sizeof(*out));
+    memset(out, 0, count * sizeof *out);
     for (unsigned cpu = 0; cpu < SIM_MAX_CPUS; cpu++) {
         if (call.gpu->cpus[cpu / 64] >> cpu % 64 & 1) {
             set_bit(out, count, cpu);
@@ -246,7 +246,7 @@ nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned count, un
     CALL call = call_on_gpu(__func__, device, count && out);
     if (call.error)
         return call.error;
-    memset(out, 0, count * sizeof(*out));
+    memset(out, 0, count * sizeof *out);
     set_bit(out, count, call.gpu->numa_node);
     return NVML_SUCCESS;
 }

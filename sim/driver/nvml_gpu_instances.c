@@ -5,9 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum {
-    CAPABILITY_GRAPHICS = 2
-};
+#define CAPABILITY_GRAPHICS 2
 
 static bool card_is_busy(const struct call *call)
 {
@@ -35,8 +33,7 @@ nvmlReturn_t nvmlDeviceSetMigMode(nvmlDevice_t device, unsigned enable, nvmlRetu
     if (!call_is_privileged(&call))
         return NVML_ERROR_NO_PERMISSION;
 
-    /* Ampere records the mode and then tries a reset, which a process blocks. Later cards need
-     * none. */
+    /* Ampere records the mode and tries a reset, which a process blocks. Later cards need none. */
     bool blocked = mode != gpu->mig && card_is_busy(&call);
     if ((!enable && has_instances(gpu)) || (blocked && gpu->architecture != MODEL_ARCH_AMPERE))
         return NVML_ERROR_IN_USE;
@@ -106,7 +103,7 @@ static nvmlReturn_t profile_by_id(const struct call *call, nvmlReturn_t error, u
 
 /* The fields that every version of the record has. */
 #define PROFILE_FIELDS(profile)                                                                    \
-    .id = (profile)->id, .sliceCount = (profile)->slices,                                          \
+    .id = (profile)->id, .sliceCount = (profile)->units,                                           \
     .instanceCount = (profile)->max_instances, .multiprocessorCount = (profile)->sms,              \
     .copyEngineCount = (profile)->copy_engines, .decoderCount = (profile)->decoders,               \
     .encoderCount = (profile)->encoders, .jpegCount = (profile)->jpeg_engines,                     \
@@ -129,16 +126,16 @@ static nvmlReturn_t give_named_profile(const struct call *call, const struct mod
 {
     if (out->version == NVML_STRUCT_VERSION_OF(nvmlGpuInstanceProfileInfo_v2_t, 2)) {
         *out = (nvmlGpuInstanceProfileInfo_v2_t){PROFILE_FIELDS(profile)};
-        snprintf(out->name, sizeof(out->name), "MIG %s", profile->name);
+        snprintf(out->name, sizeof out->name, "MIG %s", profile->name);
         return NVML_SUCCESS;
     }
     if (out->version != NVML_STRUCT_VERSION_OF(nvmlGpuInstanceProfileInfo_v3_t, 3) ||
         !sim_driver_since(&call->state->machine, 545, 0))
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     nvmlGpuInstanceProfileInfo_v3_t info = {PROFILE_FIELDS(profile)};
-    snprintf(info.name, sizeof(info.name), "MIG %s", profile->name);
+    snprintf(info.name, sizeof info.name, "MIG %s", profile->name);
     info.capabilities = ends_with(profile->name, "+gfx") ? CAPABILITY_GRAPHICS : 0;
-    memcpy(out, &info, sizeof(info));
+    memcpy(out, &info, sizeof info);
     return NVML_SUCCESS;
 }
 
@@ -271,7 +268,8 @@ static nvmlReturn_t create(struct call *call, unsigned id,
     if (!starts || !remaining_capacity(call->gpu, profile))
         return NVML_ERROR_INSUFFICIENT_RESOURCES;
 
-    /* The driver takes the last free place and never looks ahead, so the order of creation matters.
+    /*
+     * The driver takes the last free place and never looks ahead, so the order of creation matters.
      */
     struct sim_gpu draft = *call->gpu;
     struct sim_instance *made =
@@ -310,7 +308,7 @@ nvmlReturn_t nvmlGpuInstanceDestroy(nvmlGpuInstance_t handle)
     nvmlReturn_t error = instances_error(&call);
     if (error)
         return error;
-    if (sim_instance_taken_slices(call.gpu, call.instance))
+    if (sim_instance_taken_units(call.gpu, call.instance))
         return NVML_ERROR_IN_USE;
     call.instance->present = false;
     sim_sysroot_update(call.link);

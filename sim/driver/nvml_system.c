@@ -96,7 +96,7 @@ nvmlReturn_t nvmlSystemGetNVMLVersion(char *out, unsigned size)
         return call.error;
     char version[NVML_TEXT_SIZE];
     const struct sim_machine *machine = &call.state->machine;
-    snprintf(version, sizeof(version), "%u.%s", machine->cuda_version / 1000, machine->driver);
+    snprintf(version, sizeof version, "%u.%s", machine->cuda_version / 1000, machine->driver);
     return give_text(out, size, version);
 }
 
@@ -203,8 +203,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *out)
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t *out)
 {
     struct pci_address pci;
-    CALL call =
-        call_on_system(__func__, address && out && pci_scan(&address, &pci) && !*address);
+    CALL call = call_on_system(__func__, address && out && pci_scan(&address, &pci) && !*address);
     if (call.error)
         return call.error;
     while (next_gpu(&call))
@@ -248,8 +247,8 @@ static unsigned slice_capacity(const struct sim_gpu *gpu)
     if (gpu->mig != SIM_MIG_ON)
         return 0;
     for (unsigned i = 0; i < gpu->profile_count; i++)
-        if (gpu->profiles[i].slices > capacity)
-            capacity = gpu->profiles[i].slices;
+        if (gpu->profiles[i].units > capacity)
+            capacity = gpu->profiles[i].units;
     for (unsigned i = capacity; i < SIM_MAX_SLICES; i++)
         if (gpu->slices[i].present)
             capacity = i + 1;

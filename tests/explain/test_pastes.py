@@ -256,7 +256,7 @@ def test_a_usable_part_is_replayed_with_a_warning(replay, case):
 
 @pytest.mark.parametrize("paste", ["", "It does not work.\n", "No devices were found\n"])
 def test_text_without_a_gpu_says_what_to_give(replay, paste):
-    assert "`nvidia-smi -L`" in replay(paste, status=2).stderr
+    assert "'nvidia-smi -L'" in replay(paste, status=2).stderr
 
 
 def test_a_process_with_a_foreign_name_does_not_spoil_the_xml(replay):

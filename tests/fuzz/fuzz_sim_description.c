@@ -20,7 +20,7 @@ static void check_card(const struct sim_gpu *gpu)
         REQUIRE(instance->id >= 0 && instance->id <= SIM_MAX_GPU_INSTANCE_ID &&
                 !(ids >> instance->id & 1));
         REQUIRE(instance->profile.starts & sim_start_bit((unsigned)instance->start));
-        REQUIRE(sim_instance_taken_slices(gpu, instance) >> instance->profile.slices == 0);
+        REQUIRE(sim_instance_taken_units(gpu, instance) >> instance->profile.units == 0);
         ids |= 1U << instance->id;
         slots += instance->profile.size;
     }

@@ -16,7 +16,7 @@ static inline void card_from_model(struct card *card, const struct model *model)
         card->profiles[p] = (struct profile){.name = from->name,
                                              .number = from->nvml_enum,
                                              .id = from->id,
-                                             .units = from->slices,
+                                             .units = from->units,
                                              .max_instances = from->max_instances,
                                              .starts = from->starts,
                                              .size = from->size,

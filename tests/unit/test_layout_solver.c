@@ -34,13 +34,13 @@ static bool is_legal(const struct oracle *oracle, const struct layout *layout)
                 return false;
             taken[layout->instances[i].start + place] = true;
         }
-        units += profile->slices;
+        units += profile->units;
         decoders += profile->decoders;
         encoders += profile->encoders;
         jpeg += profile->jpeg_engines;
         ofa += profile->ofa_engines;
     }
-    return units <= whole->slices && decoders <= whole->decoders && encoders <= whole->encoders &&
+    return units <= whole->units && decoders <= whole->decoders && encoders <= whole->encoders &&
            jpeg <= whole->jpeg_engines && ofa <= whole->ofa_engines;
 }
 

@@ -44,9 +44,9 @@ TEST(a_slice_is_traced_to_its_profile_by_size)
 
     const struct model_profile *split = model_profile_by_size(h200, 71424, 32);
     assert_string_equal(split->name, "3g.71gb");
-    assert_int_equal(model_compute_slices(split, 16), 1);
-    assert_int_equal(model_compute_slices(split, 32), 2);
-    assert_int_equal(model_compute_slices(split, 60), 3);
+    assert_int_equal(model_compute_units(split, 16), 1);
+    assert_int_equal(model_compute_units(split, 32), 2);
+    assert_int_equal(model_compute_units(split, 60), 3);
 }
 
 static void check_profile(const struct model *model, const struct model_profile *profile)
@@ -55,7 +55,7 @@ static void check_profile(const struct model *model, const struct model_profile 
     struct model_compute_profile parts[MODEL_MAX_COMPUTE_PROFILES];
 
     assert_true(profile_name_parse(profile->name, &name));
-    assert_int_equal(name.gi_units, profile->slices);
+    assert_int_equal(name.gi_units, profile->units);
     assert_int_equal(name.gb,
                      profile_nominal_gb(profile->memory_mib * MIB, model->memory_mib * MIB));
     assert_string_equal(name.suffix, profile_enum_suffix(profile->nvml_enum));

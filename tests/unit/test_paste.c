@@ -37,7 +37,7 @@ static char *silent_reading(char *text)
         buf_printf(&reading, "GPU %u:", g);
         for (size_t i = 0; i < SIM_MAX_SLICES; i++)
             if (gpu->slices[i].present)
-                buf_printf(&reading, " %zu=%uc.%s", i, gpu->slices[i].profile.slices,
+                buf_printf(&reading, " %zu=%uc.%s", i, gpu->slices[i].profile.units,
                            gpu->instances[gpu->slices[i].instance].profile.name);
     }
     if (failed || facts.warning_count)
