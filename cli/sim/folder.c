@@ -7,6 +7,7 @@
 #include "sim/sysroot.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -173,7 +174,10 @@ migrun_status folder_make_temporary(char path[PATH_MAX], migrun_error *error)
     return fail(error, MIGRUN_ERR_SYSTEM, "cannot start a process");
 }
 
-/* Of the files NAME-MAJOR.MINOR.so, the newest that the driver has reached, or else the oldest. */
+/*
+ * Of the files NAME-MAJOR.MINOR.so, the newest that the machine's driver has reached, or else the
+ * oldest. With no machine, the newest.
+ */
 static bool choose_library(const char *folder, const char *name, const struct sim_machine *machine,
                            struct path *library)
 {
@@ -187,7 +191,7 @@ static bool choose_library(const char *folder, const char *name, const struct si
         unsigned minor;
         if (scan_word(&rest, name) && scan_word(&rest, "-") && scan_unsigned(&rest, &major) &&
             scan_word(&rest, ".") && scan_unsigned(&rest, &minor) && equal(rest, ".so") &&
-            (!found || sim_driver_since(machine, major, minor))) {
+            (!found || !machine || sim_driver_since(machine, major, minor))) {
             *library = path_in(folder, entries[i]->d_name);
             found = true;
         }
@@ -196,6 +200,42 @@ static bool choose_library(const char *folder, const char *name, const struct si
     if (count >= 0)
         free(entries);
     return found;
+}
+
+static migrun_status find_library(const char *name, const struct sim_machine *machine,
+                                  struct path *library, migrun_error *error)
+{
+    char installed[PATH_MAX];
+    migrun_status status = private_path(installed, "sim", error);
+    if (!status && !choose_library(installed, name, machine, library))
+        return fail(error, MIGRUN_ERR_SYSTEM,
+                    "the simulated %s is missing from %s; install migrun again", name, installed);
+    return status;
+}
+
+migrun_status check_driver_function(const char *function, migrun_error *error)
+{
+    static const char *const versions[] = {"", "_v2", "_v3"};
+    struct path path;
+    migrun_status status =
+        find_library(starts_with(function, "nvml") ? "libnvidia-ml" : "libcuda", NULL, &path, error);
+    if (status)
+        return status;
+    void *library = dlopen(path.text, RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return fail(error, MIGRUN_ERR_SYSTEM, "%s", dlerror());
+    bool found = false;
+    for (size_t i = 0; i < ARRAY_SIZE(versions) && !found; i++) {
+        char *symbol = xasprintf("%s%s", function, versions[i]);
+        found = dlsym(library, symbol);
+        free(symbol);
+    }
+    dlclose(library);
+    return found ? MIGRUN_OK
+                 : fail(error, MIGRUN_ERR_INPUT,
+                        "--fault: the simulated driver has no function %s; set "
+                        "MIGRUN_SIM_TRACE=FILE to see which ones a program calls",
+                        function);
 }
 
 static bool make_link(const char *target, const char *path)
@@ -210,15 +250,11 @@ static migrun_status link_library(const struct sim_link *link, const char *name,
                                   migrun_error *error)
 {
     static const char *const endings[] = {".so.1", ".so"};
-    char installed[PATH_MAX];
     struct path library;
 
-    migrun_status status = private_path(installed, "sim", error);
+    migrun_status status = find_library(name, &link->state->machine, &library, error);
     if (status)
         return status;
-    if (!choose_library(installed, name, &link->state->machine, &library))
-        return fail(error, MIGRUN_ERR_SYSTEM,
-                    "the simulated %s is missing from %s; install migrun again", name, installed);
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
         struct path path;
         snprintf(path.text, sizeof path.text, "%s/" LIBRARY_FOLDER "/%s%s", link->folder, name,

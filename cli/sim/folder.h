@@ -20,3 +20,6 @@ migrun_status folder_furnish(const struct sim_link *link, migrun_error *error);
 
 /* Sets this process's environment so that what it starts runs on the machine. */
 void folder_enter(const struct sim_link *link);
+
+/* Refuses a function that no simulated driver has: a fault at it would never strike. */
+migrun_status check_driver_function(const char *function, migrun_error *error);

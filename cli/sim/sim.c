@@ -51,6 +51,10 @@ static migrun_status apply_changes(const struct sim_settings *settings, struct d
     for (size_t i = 0; !status && i < settings->faults.count; i++)
         status = machine_add_fault(&draft->machine, &draft->conditions, settings->faults.items[i],
                                    error);
+    const struct sim_call_faults *calls = &draft->conditions.faults;
+    for (size_t i = 0; !status && settings->faults.count && i < calls->count; i++)
+        if (calls->list[i].function[0])
+            status = check_driver_function(calls->list[i].function, error);
     return status;
 }
 

@@ -52,6 +52,8 @@ def test_every_preset_and_model_starts(host):
         ("--fault lost:1 a30", "there is no GPU 1"),
         ("--fault refused:0:0 a30=1g.6gb", "whole card"),
         ("--fault hang:Init a30", "expected a function"),
+        ("--fault hang:nvmlInitialise a30", "no function nvmlInitialise"),
+        ("--fault fail:cuLaunchKernel a30", "no function cuLaunchKernel"),
         ("--fault mismatch:1 a30", "takes no argument"),
     ],
 )
