@@ -58,6 +58,7 @@ int report(const migrun_error *error)
     case MIGRUN_ERR_INPUT:
         return EXIT_USAGE;
     case MIGRUN_ERR_NO_DRIVER:
+    case MIGRUN_ERR_DRIVER_MISMATCH:
     case MIGRUN_ERR_NO_DEVICE:
     case MIGRUN_ERR_BUSY:
         return EXIT_NO_DEVICE;

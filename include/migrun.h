@@ -45,6 +45,7 @@ typedef enum migrun_status {
     MIGRUN_ERR_NEEDS_RESET = 10, /* a GPU needs a reset or a reboot */
     MIGRUN_ERR_SYSTEM = 11,      /* a system call failed */
     MIGRUN_ERR_MEMORY = 12,
+    MIGRUN_ERR_DRIVER_MISMATCH = 13, /* the driver's library and kernel module differ */
 } migrun_status;
 
 /* Belongs to the caller, so reporting a failure never allocates. Written only on failure. */
@@ -115,6 +116,8 @@ migrun_mig_mode migrun_gpu_mig(const migrun_gpu *gpu);
 migrun_mig_mode migrun_gpu_mig_pending(const migrun_gpu *gpu);
 /* Why the card could not be read, or NULL. Such a card has no devices. */
 const char *migrun_gpu_error(const migrun_gpu *gpu);
+/* The same for programs: "lost", "refused", "display-only" or "failed"; or NULL. */
+const char *migrun_gpu_error_code(const migrun_gpu *gpu);
 size_t migrun_gpu_device_count(const migrun_gpu *gpu);
 const migrun_device *migrun_gpu_device(const migrun_gpu *gpu, size_t index);
 /* Active NVLinks to `peer`, not counting those through a switch. Needs MIGRUN_WITH_LINKS. */

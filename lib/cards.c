@@ -14,6 +14,8 @@ static struct trouble describe(const migrun_gpu *gpu)
 {
     struct trouble trouble = {.code = "gpu-error"};
     if (!gpu_is_empty(gpu)) {
+        if (equal(gpu->error_code, "refused") || equal(gpu->error_code, "display-only"))
+            trouble.code = "gpu-unavailable";
         snprintf(trouble.message, sizeof trouble.message, "%sGPU %zu cannot be used: %s",
                  gpu->error ? "" : "a slice of ", gpu->index,
                  gpu->error ? gpu->error : gpu->slice_error);

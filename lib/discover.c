@@ -55,6 +55,14 @@ static void read_memory(const struct driver *driver, nvmlDevice_t handle, struct
         *used = known(v1.used);
 }
 
+/* Notes the code of a failure, and gives its text. */
+static const char *note_failure(migrun_gpu *gpu, nvmlReturn_t result)
+{
+    bool refused = driver_result_status(result) == MIGRUN_ERR_PERMISSION;
+    gpu->error_code = refused ? "refused" : result == NVML_ERROR_GPU_IS_LOST ? "lost" : "failed";
+    return driver_result_text(result);
+}
+
 static void format_pci(const nvmlPciInfo_t *info, char *text, size_t size)
 {
     const char *function = memchr(info->busId, '.', sizeof info->busId - 1);
@@ -133,7 +141,7 @@ static bool add_slices(const struct discovery *discovery, nvmlDevice_t parent, m
     unsigned capacity = 0;
     nvmlReturn_t result = DRIVER_CALL(driver, nvmlDeviceGetMaxMigDeviceCount, parent, &capacity);
     if (result)
-        gpu->slice_error = driver_result_text(result);
+        gpu->slice_error = note_failure(gpu, result);
     for (unsigned index = 0; index < capacity && index < MAX_SLICES_PER_GPU; index++) {
         nvmlDevice_t handle;
         result = DRIVER_CALL(driver, nvmlDeviceGetMigDeviceHandleByIndex, parent, index, &handle);
@@ -146,7 +154,7 @@ static bool add_slices(const struct discovery *discovery, nvmlDevice_t parent, m
         if (!result)
             result = read_slice(driver, handle, &slice);
         if (result)
-            gpu->slice_error = driver_result_text(result);
+            gpu->slice_error = note_failure(gpu, result);
         else if (!add_device(discovery, handle, gpu, &slice))
             return false;
     }
@@ -213,11 +221,12 @@ static bool read_gpu(const struct discovery *discovery, migrun_gpu *gpu)
     if (!result)
         result = read_card(driver, handle, gpu);
     if (result) {
-        gpu->error = driver_result_text(result);
+        gpu->error = note_failure(gpu, result);
         return true;
     }
     if (ends_with(gpu->name, "DGX Display")) {
         gpu->error = "it only drives a display";
+        gpu->error_code = "display-only";
         return true;
     }
     bool ok = gpu->mig == MIGRUN_MIG_ENABLED ? add_slices(discovery, handle, gpu)

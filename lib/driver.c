@@ -78,7 +78,7 @@ static migrun_status fail_starting(nvmlReturn_t result, migrun_error *error)
                     driver_result_text(result));
     char module[NVML_TEXT_SIZE];
     read_module_version(module);
-    return fail(error, MIGRUN_ERR_NO_DRIVER,
+    return fail(error, MIGRUN_ERR_DRIVER_MISMATCH,
                 "driver version mismatch: the loaded kernel module is %s, and " LIBRARY
                 " is of another version, as after an upgrade. Reboot, or reload the nvidia modules",
                 module);

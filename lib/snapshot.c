@@ -162,6 +162,11 @@ const char *migrun_gpu_error(const migrun_gpu *gpu)
     return gpu->error;
 }
 
+const char *migrun_gpu_error_code(const migrun_gpu *gpu)
+{
+    return gpu->error ? gpu->error_code : NULL;
+}
+
 size_t migrun_gpu_device_count(const migrun_gpu *gpu)
 {
     return gpu->device_count;

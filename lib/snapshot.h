@@ -56,6 +56,7 @@ struct migrun_gpu {
     char pci[32];
     const char *error;
     const char *slice_error; /* why a slice is missing from `devices` */
+    const char *error_code;  /* of either */
     const struct model *model;
     struct maybe pci_id, pci_subsystem_id, minor, memory, memory_used;
     migrun_mig_mode mig, mig_pending;

@@ -36,13 +36,11 @@ static void report_failure(json_t *report, const char *code, const migrun_error 
                    message);
 }
 
-/* Work can go on beside a broken card, but a health check must fail. A refusal may be policy. */
+/* Work can go on beside a broken card, but a health check must fail. */
 static migrun_level level_for_doctor(const migrun_finding *finding)
 {
     migrun_level level = migrun_finding_level(finding);
-    bool broken = equal(migrun_finding_code(finding), "gpu-error") &&
-                  !strstr(migrun_finding_message(finding), "refuse") &&
-                  !strstr(migrun_finding_message(finding), "display");
+    bool broken = equal(migrun_finding_code(finding), "gpu-error");
 
     return broken && level == MIGRUN_LEVEL_WARNING ? MIGRUN_LEVEL_ERROR : level;
 }
@@ -86,7 +84,7 @@ static bool examine_driver(struct visit *visit)
     migrun_error error;
 
     if (migrun_snapshot_take(MIGRUN_WITH_LAYOUT, &visit->devices.snapshot, &error)) {
-        if (strstr(error.message, "version mismatch"))
+        if (error.status == MIGRUN_ERR_DRIVER_MISMATCH)
             report_failure(report, "driver-mismatch", &error);
         else
             report_failure(report, "no-driver", &error);

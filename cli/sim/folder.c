@@ -217,8 +217,8 @@ migrun_status check_driver_function(const char *function, migrun_error *error)
 {
     static const char *const versions[] = {"", "_v2", "_v3"};
     struct path path;
-    migrun_status status =
-        find_library(starts_with(function, "nvml") ? "libnvidia-ml" : "libcuda", NULL, &path, error);
+    migrun_status status = find_library(starts_with(function, "nvml") ? "libnvidia-ml" : "libcuda",
+                                        NULL, &path, error);
     if (status)
         return status;
     void *library = dlopen(path.text, RTLD_LAZY | RTLD_LOCAL);

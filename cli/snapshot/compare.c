@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 static const struct field presence_field = {"presence", "", FIELD_TEXT};
-static const struct field error_field = {"error", "error", FIELD_TEXT};
+static const struct field error_field = {"error_code", "error", FIELD_TEXT};
 static const struct field layout_field = {"layout", "layout", FIELD_TEXT};
 static const struct field mig_index_field = {"mig_index", "MIG index", FIELD_NUMBER,
                                              FIELD_IDENTITY};

@@ -105,7 +105,7 @@ struct instance_facts {
 struct gpu_facts {
     size_t line;
     struct fact fact[GPU_FIELDS];
-    struct fact error;
+    struct fact error; /* its code */
     bool memory_refused;
 
     bool slices_listed; /* so that one that is not here does not exist */

@@ -206,8 +206,9 @@ static migrun_status read_gpu(struct reader *reader, const json_t *object, size_
         return status;
     snprintf(reader->place, sizeof reader->place, "gpus[%zu].", index);
     status = read_facts(reader, object, gpu_fields, GPU_FIELDS, gpu->fact);
-    if (*string_of(object, "error"))
-        gpu->error = text_fact(string_of(object, "error"), 0);
+    const char *code = string_of(object, "error_code");
+    if (*code || *string_of(object, "error"))
+        gpu->error = text_fact(*code ? code : "failed", 0);
     gpu->slices_listed = !gpu->error.known;
     gpu->memory_refused = !gpu->fact[GPU_MEMORY].known;
     if (!status)

@@ -182,8 +182,9 @@ static migrun_status add_card(struct facts *file, const struct gpu_facts *facts,
 
     card.gpu = sim_machine_add_gpu(machine, card.model);
     snprintf(card.gpu->name, sizeof card.gpu->name, "%s", name);
-    if (facts->error.known)
-        card.gpu->health = strcasestr(facts->error.text, "lost") ? SIM_GPU_LOST : SIM_GPU_REFUSED;
+    /* A display adapter answers, and is told by its name. */
+    if (facts->error.known && !fact_is(&facts->error, "display-only"))
+        card.gpu->health = fact_is(&facts->error, "refused") ? SIM_GPU_REFUSED : SIM_GPU_LOST;
     set_identity(&card);
     set_sizes(&card);
     set_tables(&card);

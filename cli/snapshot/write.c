@@ -76,6 +76,7 @@ static json_t *gpu_document(const migrun_snapshot *snapshot, const migrun_gpu *g
     for (size_t i = 0; i < migrun_gpu_instance_count(gpu); i++)
         json_array_append_new(instances, instance_document(migrun_gpu_instance(gpu, i)));
 
+    json_object_set_new(document, "error_code", json_text(migrun_gpu_error_code(gpu)));
     json_object_set_new(document, "memory_used", gpu_number(migrun_gpu_memory_used, gpu));
     json_object_set_new(document, "pci_id", gpu_number(migrun_gpu_pci_id, gpu));
     json_object_set_new(document, "pci_subsystem_id", gpu_number(migrun_gpu_pci_subsystem_id, gpu));

@@ -212,10 +212,21 @@ def test_a_refused_parent_in_a_container_is_no_alarm(sim):
     assert "No problems found." in machine.migrun("doctor").stdout
 
 
-@pytest.mark.parametrize(("fault", "level"), [("lost:1", "error"), ("refused:1", "warning")])
-def test_a_lost_card_fails_the_health_check(sim, fault, level):
-    report = doctor(sim("3xh100", "--fault", fault), status=int(level == "error"))
-    assert report.problems() == {"gpu-error": level}
+@pytest.mark.parametrize(
+    ("fault", "code", "level"),
+    [
+        ("lost:1", "gpu-error", "error"),
+        ("fail:nvmlDeviceGetHandleByIndex:2=8", "gpu-error", "error"),
+        ("refused:1", "gpu-unavailable", "warning"),
+        ("fail:nvmlDeviceGetHandleByIndex:2=17", "gpu-unavailable", "warning"),
+    ],
+)
+def test_a_broken_card_fails_the_health_check_also_in_a_replay(sim, fault, code, level):
+    sim("3xh100", "--fault", fault).migrun("snapshot", "--no-topology", "--write", "node.json")
+    status = int(level == "error")
+    assert doctor(sim("node.json"), status=status).problems() == {code: level}
+    report = doctor(sim("3xh100", "--fault", fault), status=status)
+    assert report.problems() == {code: level}
     assert report.held() == ["0", "2"]
 
 

@@ -234,9 +234,7 @@ def test_diff_with_the_live_machine(sim):
     machine.change("--fault", "busy:0:1")
     assert machine.migrun("diff", "s.json", env={"CUDA_VISIBLE_DEVICES": ""}).stdout == ""
     machine.change("--fault", "lost:1")
-    assert differences(machine, "s.json") == [
-        "GPU 1: error none -> the GPU is lost (it has fallen off the bus)"
-    ]
+    assert differences(machine, "s.json") == ["GPU 1: error none -> lost"]
 
 
 def test_diff_by_shape_compares_two_nodes(host, save):

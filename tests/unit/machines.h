@@ -23,6 +23,7 @@ static inline migrun_snapshot *machine(const char *driver, const char *cards)
         *gpu = (migrun_gpu){.snapshot = snapshot, .index = n};
         if (cards[n] == 'x') {
             gpu->error = "the GPU is lost";
+            gpu->error_code = "lost";
             continue;
         }
         bool whole = cards[n] == 'w';
