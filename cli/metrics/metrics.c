@@ -60,8 +60,7 @@ static const struct option_spec options[] = {
      offsetof(struct metrics_settings, write)},
     {"json", 0, NULL, "print the reading as JSON, as top --json does", option_flag,
      offsetof(struct metrics_settings, json)},
-    {"window", 0, "DURATION", WINDOW_HELP, option_window,
-     offsetof(struct metrics_settings, window)},
+    {"window", 0, "TIME", WINDOW_HELP, option_window, offsetof(struct metrics_settings, window)},
     {0},
 };
 

@@ -1,6 +1,7 @@
 #include "cli/top/screen.h"
 
 #include "cli/output.h"
+#include "cli/top/rescue.h"
 #include "cli/top/view.h"
 #include "common/units.h"
 
@@ -123,9 +124,14 @@ static bool interact_until(struct screen *screen, double deadline)
 
 bool run_screen(struct reading *reading, double interval, double window, bool unicode)
 {
+    /* An exported LINES or COLUMNS would hold the picture at that size, whatever the window. */
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
     /* Asked first, since newterm leaks when it fails. */
-    bool known = tgetent(NULL, getenv("TERM")) == 1;
-    SCREEN *terminal = known ? newterm(NULL, stdout, stdin) : NULL;
+    if (tgetent(NULL, getenv("TERM")) != 1)
+        return false;
+    rescue_terminal_on_signals();
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
     if (!terminal)
         return false;
     cbreak();

@@ -73,9 +73,9 @@ static const struct option_spec options[] = {
     {"once", 0, NULL, "print one frame and exit", option_flag, offsetof(struct top_settings, once)},
     {"json", 0, NULL, "print one reading as JSON and exit", option_flag,
      offsetof(struct top_settings, json)},
-    {"interval", 'n', "DURATION", "time between frames (default 1s)", option_duration,
+    {"interval", 'n', "TIME", "time between frames (default 1s)", option_duration,
      offsetof(struct top_settings, interval)},
-    {"window", 0, "DURATION", WINDOW_HELP, option_window, offsetof(struct top_settings, window)},
+    {"window", 0, "TIME", WINDOW_HELP, option_window, offsetof(struct top_settings, window)},
     {0},
 };
 

@@ -288,7 +288,7 @@ void draw_reading(struct frame *frame, const struct reading *reading, bool table
         size_t devices = migrun_gpu_device_count(gpu);
         if (devices == 0)
             frame_add_paragraph(frame, STYLE_TROUBLE,
-                                "No slices; `migrun doctor` says how to make some.");
+                                "No slices; 'migrun doctor' says how to make some.");
         else if (tables)
             draw_row(frame, reading, NULL, widths);
         for (size_t d = 0; tables && d < devices; d++)

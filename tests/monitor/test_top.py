@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import unicodedata
 
 import pytest
@@ -94,7 +95,7 @@ def test_without_a_driver_or_with_bad_usage(sim):
 
 def test_it_follows_resizes_and_restores_the_terminal(sim):
     m = sim("a100-40gb=3g.20gb:2")
-    with Terminal(m, LIVE, 81, 20) as terminal:
+    with Terminal(m, ["env", "LINES=5", "COLUMNS=50", *LIVE], 81, 20) as terminal:
         terminal.wait_for("└" + "─" * 39 + "┴" + "─" * 39 + "┘", "PROCESSES", "q quit")
         terminal.resize(31, 20)
         assert "PROCESSES" not in terminal.wait_for("└" + "─" * 14 + "┴" + "─" * 14 + "┘")
@@ -105,6 +106,19 @@ def test_it_follows_resizes_and_restores_the_terminal(sim):
         terminal.press("q")
         screen = terminal.wait_for("ended with 0", " icanon", " echo ")
         assert "migrun top" not in screen
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM])
+def test_a_signal_restores_the_terminal_and_shows_in_the_status(sim, ending):
+    m = sim("h100")
+    top = 'echo $$ >pid; exec env --default-signal "$0" top'
+    script = 'ulimit -c 0; sh -c "$1" "$0"; echo "ended with $?"; stty -a; read -r _'
+    with Terminal(m, ["sh", "-c", script, MIGRUN, top]) as terminal:
+        terminal.wait_for("q quit")
+        os.kill(int((m.folder / "pid").read_text()), ending)
+        terminal.wait_for(f"ended with {128 + ending}", " icanon", " echo ")
+        state = "#{alternate_on} #{cursor_flag} #{keypad_cursor_flag}"
+        assert terminal.tmux("display-message", "-p", state).split() == ["0", "1", "0"]
 
 
 def test_keys_scroll_and_fold_a_large_node(sim):
@@ -118,7 +132,6 @@ def test_keys_scroll_and_fold_a_large_node(sim):
         terminal.wait_for("(28-70 of 113)")
         terminal.press("t")
         assert "PROFILE" not in terminal.wait_for("GPU 0", "GPU 7")
-        terminal.press("C-c")
 
 
 def test_it_follows_the_machine_as_that_changes(sim):
