@@ -1,6 +1,7 @@
 """The wheel that pip builds from a git URL, in a clean environment outside the checkout."""
 
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -12,6 +13,15 @@ from python_harness import UNEQUAL
 pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(900)]
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+
+# With the compiler's arguments of `./dev build`, ccache has every object already.
+AS_DEV_BUILD = [
+    "-Cbuild-dir=build",
+    "-Ccmake.build-type=RelWithDebInfo",
+    "-Ccmake.define.MIGRUN_WERROR=ON",
+    "-Ccmake.define.CMAKE_C_COMPILER=cc",
+    "-Ccmake.define.CMAKE_C_COMPILER_LAUNCHER=ccache",
+]
 
 
 def build_wheel(host):
@@ -26,7 +36,9 @@ def build_wheel(host):
     for step in ["init"], ["add", "--all"], ["commit", "--no-gpg-sign", "--message", "Copy"]:
         host.run([*git, *step])
     offline = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
-    host.run([*PIP, "wheel", *offline, f"git+file://{source}"], timeout=800)
+    command = [*PIP, "wheel", *offline, *AS_DEV_BUILD, f"git+file://{source}"]
+    env = {"TMPDIR": host.folder, "CCACHE_BASEDIR": host.folder, "CCACHE_NOHASHDIR": 1}
+    host.run(command, env=env, timeout=800)
     shutil.rmtree(source)
     (wheel,) = host.folder.glob("*.whl")
     return wheel
@@ -34,7 +46,6 @@ def build_wheel(host):
 
 def test_wheel_needs_nothing_else(tmp_path):
     wheel = build_wheel(Host(tmp_path, clean_environment()))
-    assert "-py3-none-linux_" in wheel.name
     names = zipfile.ZipFile(wheel).namelist()
     assert "migrun/py.typed" in names
     assert not [name for name in names if name.endswith((".h", ".pyc", ".service"))]
@@ -43,6 +54,10 @@ def test_wheel_needs_nothing_else(tmp_path):
     user = Host(tmp_path, {"PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}"})
     user.run([sys.executable, "-m", "venv", "--without-pip", venv])
     user.run([*PIP, "--python", venv / "bin/python", "install", "--no-index", wheel])
+
+    native = [path for path in venv.glob("lib/*/*/migrun/_native/**/*") if path.is_file()]
+    asked = re.findall(r"GLIBC_2\.(\d+)", user.run(["objdump", "-p", *native], status=None).stdout)
+    assert f"-py3-none-manylinux_2_{max(map(int, asked))}_" in wheel.name
 
     shutil.copytree(ROOT / "examples/demo", tmp_path / "demo")
     assert "files compressed and checked" in user.run(["demo/run"]).stdout
