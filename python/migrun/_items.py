@@ -18,12 +18,22 @@ _MESSAGE_BYTES = 3900
 # How the frameworks, and CUDA itself, name or word a failed allocation on the device.
 _OUT_OF_MEMORY = ("outofmemory", "out of memory", "out_of_memory", "resource_exhausted")
 
+# After one of these CUDA fails every call, so only a new process can do the next item.
+_BROKEN_CONTEXT = (
+    "device-side assert",
+    "illegal instruction",
+    "illegal memory access",
+    "misaligned address",
+    "uncorrectable ecc error",
+    "unspecified launch failure",
+)
+
 
 class Item(str):
     """One item of work. It is its own text, so it can be opened or parsed as it is.
 
     It counts as done when the loop asks for the next, unless fail() was called. In a `with item:`
-    block, an exception fails the item and the loop goes on.
+    block, an exception fails the item and the loop goes on, unless it has left CUDA unusable.
     """
 
     fields: dict[str, str]
@@ -51,10 +61,11 @@ class Item(str):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
-        if not isinstance(error, Exception):
+        message = f"{type(error).__name__}: {error}"
+        broken = any(sign in message.lower() for sign in _BROKEN_CONTEXT)
+        if broken or not isinstance(error, Exception):
             return False
         sys.excepthook(type(error), error, traceback)
-        message = f"{type(error).__name__}: {error}"
         self.fail(message, oom=any(sign in message.lower() for sign in _OUT_OF_MEMORY))
         return True
 
@@ -67,7 +78,7 @@ class _Channel:
         if protocol is None:
             raise Error(
                 "migrun.items() has nobody to ask for items. Start this program with "
-                "`migrun map --persistent -- COMMAND ::: ITEMS`"
+                "'migrun map --persistent -- COMMAND ::: ITEMS'"
             )
         if protocol != _PROTOCOL:
             raise Error(
@@ -82,7 +93,7 @@ class _Channel:
             os.set_inheritable(self._answers, False)
         except (KeyError, ValueError, OSError) as error:
             raise Error(
-                f"the descriptors of `migrun map --persistent` did not reach this process "
+                f"the descriptors of 'migrun map --persistent' did not reach this process "
                 f"({error}). Wrappers must leave MIGRUN_ITEM_FD and MIGRUN_ANSWER_FD open"
             ) from None
         self._requests = open(requests, "rb", closefd=False)  # noqa: SIM115

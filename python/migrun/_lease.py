@@ -167,12 +167,18 @@ def once(say: Callable[[str], object]) -> Callable[[str], None]:
 
 
 def _refuse_started_cuda() -> None:
-    if _cuda.has_started():
+    if not _cuda.has_started():
+        return
+    if _current:
         raise CudaStartedError(
-            "CUDA has already started in this process, or in the one that forked it, so it would "
-            "ignore a new CUDA_VISIBLE_DEVICES. Take the lease before the first CUDA call "
-            "(torch.cuda.is_available() is one), or start the program with `migrun run -- ...`"
+            f"CUDA has already started on device {_current.device.id}, so this process keeps that "
+            "lease until it exits. migrun.current_lease() gives it"
         )
+    raise CudaStartedError(
+        "CUDA has already started in this process, or in the one that forked it, so it would "
+        "ignore a new CUDA_VISIBLE_DEVICES. Take the lease before the first CUDA call "
+        "(torch.cuda.is_available() is one), or start the program with 'migrun run -- ...'"
+    )
 
 
 def _forget_in_child() -> None:

@@ -36,6 +36,19 @@ def _flag_text(keyword: str, value: object) -> str:
     raise TypeError(f"{keyword} takes text, a number or a list of them, not {value!r}")
 
 
+def flag_texts(keywords: Mapping[str, object]) -> dict[str, str]:
+    """The selection flags that were given, by keyword. None, or nothing to exclude, is no flag."""
+    return {
+        keyword: _flag_text(keyword, value)
+        for keyword, value in keywords.items()
+        if value is not None and not (keyword == "exclude" and _is_empty_list(value))
+    }
+
+
+def _is_empty_list(value: object) -> bool:
+    return isinstance(value, (list, tuple, set)) and not value
+
+
 def cpu_numbers(ranges: str) -> tuple[int, ...]:
     """(0, 1, 2, 8) for "0-2,8"."""
     ends = (part.split("-") for part in ranges.split(",") if part)
@@ -69,12 +82,12 @@ class Selection:
         self.pointers: list[int] = [call("selection_device", self._handle, i) for i in range(count)]
 
     def narrow(self, flags: Mapping[str, object]) -> Selection:
-        """Applies selection flags, named as keywords. None stands for a flag left out."""
+        """Applies selection flags, named as keywords."""
         selector = Handle("selector", "selector_new")
-        for keyword, value in flags.items():
-            if value is not None:
-                key = keyword.replace("_", "-").encode()
-                attempt("selector_set", selector, key, os.fsencode(_flag_text(keyword, value)))
+        for keyword, value in flag_texts(flags).items():
+            attempt(
+                "selector_set", selector, keyword.replace("_", "-").encode(), os.fsencode(value)
+            )
         return Selection(self.snapshot, "select", self._handle, selector)
 
     def say_warnings(self) -> None:

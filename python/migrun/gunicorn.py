@@ -23,7 +23,7 @@ from ._listing import devices
 __all__ = ["post_fork", "post_fork_with"]
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
-_NOT_SELECTION = ("per_device", "skip_busy", "wait", "wait_timeout")
+_NOT_SELECTION = ("per_device", "skip_busy", "wait", "wait_timeout", "on_wait")
 
 
 def post_fork(server: Any, worker: Any) -> None:
@@ -40,7 +40,7 @@ def _lease_for(server: Any, worker: Any, options: dict[str, Any]) -> None:
     # An error here stops the whole server. That is right at the start, but not on a reload.
     if worker.age == 1:
         _refuse_too_many(server.num_workers, options)
-    announce = once(worker.log.warning)
+    announce = options.get("on_wait") or once(worker.log.warning)
 
     def on_wait(reason: str) -> None:
         announce(reason)
@@ -51,7 +51,7 @@ def _lease_for(server: Any, worker: Any, options: dict[str, Any]) -> None:
     # Until the worker sets its own handlers it has the master's, which would swallow these.
     for stop in _STOP_SIGNALS:
         signal.signal(stop, lambda *_: sys.exit(0))
-    device = lease(on_wait=on_wait, **options).device
+    device = lease(**{**options, "on_wait": on_wait}).device
     worker.log.info("migrun: process %d has device %s (%s)", os.getpid(), device.id, device.uuid)
 
     # gunicorn applies --env again after this hook, which would undo the lease.

@@ -30,6 +30,7 @@ __all__ = ["DEFAULT_MACHINE", "SimulatedMachine", "migrun_sim"]
 DEFAULT_MACHINE = "a100-40gb=1g.5gb:7"
 
 _NAME = "migrun_sim"
+_CHILD_PLUGIN = "migrun-child"
 _TASK_VARIABLE = "MIGRUN_PYTEST_TASK"
 
 # These speak of the real machine's devices, and would hide the simulated ones.
@@ -83,15 +84,13 @@ class _Child:
             print(json.dumps(data, default=repr), file=file)
 
 
-_CHILD = pytest.StashKey[_Child]()
-
-
 @pytest.fixture
 def migrun_sim(request: pytest.FixtureRequest) -> SimulatedMachine:
     """Puts the test on the machine that its marker or indirect parameter names, or on 7 slices."""
-    if _CHILD not in request.config.stash:
+    child = request.config.pluginmanager.get_plugin(_CHILD_PLUGIN)
+    if not isinstance(child, _Child):
         pytest.fail(f"name {_NAME} as an argument or a marker: it is too late to ask for it now")
-    return SimulatedMachine(request.config.stash[_CHILD].folder / "machine")
+    return SimulatedMachine(child.folder / "machine")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -100,21 +99,20 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, None]:
         nodeid, path, folder = json.loads(os.environ.pop(_TASK_VARIABLE))
         config.args = [path]
         vars(config.option).update(_CHILD_OPTIONS, basetemp=os.path.join(folder, "tmp"))
-        config.stash[_CHILD] = _Child(config, nodeid, folder)
-        config.pluginmanager.register(config.stash[_CHILD])
+        config.pluginmanager.register(_Child(config, nodeid, folder), _CHILD_PLUGIN)
     yield
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", f"{_NAME}(MACHINE, *options): run the test under `migrun sim`"
+        "markers", f"{_NAME}(MACHINE, *options): run the test under 'migrun sim'"
     )
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     words = _machine_of(item)
-    if words is None or _CHILD in item.config.stash:
+    if words is None or item.config.pluginmanager.has_plugin(_CHILD_PLUGIN):
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     reports: list[pytest.TestReport] = []
@@ -174,7 +172,7 @@ def _run_in_child(item: pytest.Item, words: list[str]) -> list[pytest.TestReport
         if not reports or reports[-1].when != "teardown":
             said = Path(output.name).read_text(errors="replace")
             pytest.fail(
-                f"the test did not finish under `migrun sim` (status {status}):\n{said}", False
+                f"the test did not finish under 'migrun sim' (status {status}):\n{said}", False
             )
     for report in reports:
         if report.skipped and isinstance(report.longrepr, list):

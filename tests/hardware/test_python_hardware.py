@@ -62,7 +62,7 @@ def test_started_cuda_is_noticed_here_and_in_a_forked_child(python):
     assert refusals == [True, True]
 
 
-@needs("distributed", "dask_cuda", "rmm", "cupy")
+@needs("distributed", "dask_cuda", "rmm", "cupy", "numba")
 def test_cluster_has_its_pool_computes_and_spills(python):
     workers, total, spilled = python("""
         from distributed import Client, wait

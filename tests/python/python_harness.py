@@ -7,6 +7,8 @@ import textwrap
 from pathlib import Path
 
 from harness import BUILD, ROOT
+from topology import hwloc_xml
+from topology.hwloc_xml import adapter, bridge, gpu
 
 HERE = Path(__file__).resolve().parent
 SEVEN = "a100-40gb=1g.5gb:7"
@@ -65,47 +67,12 @@ def holders(machine):
 
 def two_sockets(folder):
     """An hwloc file: CPUs 0-15 and 16-31, each with a card, an RDMA adapter and its interface."""
-    numbers = iter(range(1, 1000))
-
-    def node(kind, inside="", cpus=None, numa=None, **attributes):
-        if cpus is not None:
-            mask, nodes = hex(sum(1 << cpu for cpu in cpus)), hex(numa)
-            attributes.update(cpuset=mask, complete_cpuset=mask, nodeset=nodes)
-            attributes.update(complete_nodeset=nodes)
-        listed = "".join(f' {name}="{value}"' for name, value in attributes.items())
-        return f'<object type="{kind}" gp_index="{next(numbers)}"{listed}>\n{inside}</object>\n'
-
-    def socket(n):
-        cpus, numa, bus = range(16 * n, 16 * n + 16), 1 << n, f"0000:{n + 1}"
-        cores = [
-            node("Core", node("PU", "", [cpu], numa, os_index=cpu), [cpu], numa, os_index=cpu)
-            for cpu in cpus
-        ]
-        ports = node("OSDev", name=f"mlx5_{n}", osdev_type=3)
-        ports += node("OSDev", name=f"ib{n}", osdev_type=2)
-        card = node("PCIDev", pci_busid=f"{bus}2:00.0", pci_type="0302 [10de:20b0] [10de:134f] a1")
-        nic = node(
-            "PCIDev", ports, pci_busid=f"{bus}3:00.0", pci_type="0207 [15b3:101b] [15b3:0007] 00"
-        )
-        bridge = node(
-            "Bridge", card + nic, bridge_type="0-1", depth=0, bridge_pci=f"0000:[{n + 1}0-{n + 1}f]"
-        )
-        memory = node("NUMANode", "", cpus, numa, os_index=n, local_memory=1 << 36)
-        return node("Package", memory + "".join(cores) + bridge, cpus, numa, os_index=n)
-
-    machine = node(
-        "Machine",
-        socket(0) + socket(1),
-        range(32),
-        3,
-        allowed_cpuset="0xffffffff",
-        allowed_nodeset="0x3",
-    )
+    sockets = [
+        [bridge(gpu(f"0000:{n + 1}2:00.0"), adapter(f"0000:{n + 1}3:00.0", f"mlx5_{n}", f"ib{n}"))]
+        for n in range(2)
+    ]
     path = folder / "two-sockets.xml"
-    path.write_text(
-        '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE topology SYSTEM "hwloc2.dtd">\n'
-        f'<topology version="2.0">\n{machine}</topology>\n'
-    )
+    path.write_text(hwloc_xml.machine(*sockets, cores=16, threads=1))
     return path
 
 

@@ -151,6 +151,19 @@ def test_scaling_takes_and_frees_leases_and_a_restart_keeps_the_device(sim):
     assert dask(sim(UNEQUAL), code) == [["0:2"], "NoDeviceError", ["0:2"], True, ["0:0", "0:2"], []]
 
 
+def test_adapting_takes_the_devices_that_can_be_had(sim):
+    m = sim(UNEQUAL)
+    heard(start(m, "show(migrun.lease('0:1').device); sys.stdin.read()", stdin=subprocess.PIPE))
+    code = """
+        without_dask_cuda()
+        with cluster(n_workers=1) as made:
+            made.adapt(minimum=5, interval="10ms")
+            made.wait_for_workers(2, timeout=120)
+            show([slot.device.id for slot in made.slots.values()])
+    """
+    assert dask(m, code) == ["0:0", "0:2"]
+
+
 def test_refusals_name_the_cause_and_leave_nothing_held(sim):
     m = sim("h100=3g.40gb,1g.10gb h100=empty")
     holder = start(
@@ -219,11 +232,14 @@ def test_script_that_starts_cuda_at_import_is_stopped(sim):
 
 
 @pytest.mark.parametrize(
-    ("options", "command"),
-    [((), ["dask", "cuda", "worker"]), (("--container", "0:0,0:1"), ["migrun.dask"])],
+    ("options", "command", "pool"),
+    [
+        ((), ["dask", "cuda", "worker"], "{memory:70%}"),
+        (("--container", "0:0,0:1"), ["migrun.dask"], "0.7"),
+    ],
     ids=["host", "container"],
 )
-def test_dask_cuda_workers_under_each(sim, options, command):
+def test_dask_cuda_workers_under_each(sim, options, command, pool):
     m = sim("h100=3g.40gb,1g.10gb", *options)
     code = """
     from distributed import LocalCluster
@@ -234,7 +250,7 @@ def test_dask_cuda_workers_under_each(sim, options, command):
         show(survey(client))
     """
     scheduler = start(m, DASK + code)
-    sizes = ["--rmm-pool-size", "{memory:70%}", "--device-memory-limit", "{memory:80%}"]
+    sizes = ["--rmm-pool-size", pool, "--device-memory-limit", "{memory:80%}"]
     sizes += ["--memory-limit", "{host_memory}", "--host", "127.0.0.1", "--no-dashboard"]
     each = ["migrun", "each", "--", sys.executable, "-m", *command, heard(scheduler), *sizes]
     launcher = m.start(each, env=environment("rapids"), stdout=None, stderr=None)

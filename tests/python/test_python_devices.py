@@ -56,6 +56,7 @@ def test_keywords_select(sim):
         "range(2), kind='gpu'": ["1"],
         "migrun.devices()[1]": ["0:1"],
         "exclude=0": ["1"],
+        "exclude=[]": ["0:0", "0:1", "1"],
         "profile=['3g', '1g.5gb'], max_devices=1": ["0:0"],
         "min_memory='10G', expect=2": ["0:0", "1"],
         "min_memory=30e9": ["1"],

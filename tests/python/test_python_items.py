@@ -53,6 +53,15 @@ def test_item_that_ends_the_loop_is_not_done(host, leaving, status):
     assert converse(host, code, b"a\nb\nc\n", status=status)[0] == ["ok"]
 
 
+def test_error_that_breaks_cuda_ends_the_worker_before_it_fails_good_items(host):
+    code = """
+        for item in migrun.items():
+            with item:
+                if item == "b": raise RuntimeError("CUDA error: device-side assert triggered")
+    """
+    assert converse(host, code, b"a\nb\nc\n", status=1)[0] == ["ok"]
+
+
 def test_second_loop_resumes_with_answers_in_step(host):
     code = "for item in migrun.items(): break\nshow(list(migrun.items()))"
     answers, done = converse(host, code, b"a\nb\nc\n")

@@ -97,6 +97,7 @@ def test_cuda_lands_on_the_lease_which_then_lasts_until_exit(sim):
             assert "libcuda" not in open("/proc/self/maps").read()
             seen = torch.device_uuids()
         assert held.held and migrun.devices()[0].lease.pid == os.getpid()
+        assert "current_lease()" in raised(migrun.lease)
         show([held.device.uuid, seen])
     """
     uuid, seen = answer(m, code, "pytorch")

@@ -176,9 +176,9 @@ class MIGCluster(LocalCluster):
                 self.close()
                 raise
 
-    def _reserve(self, count: int) -> None:
-        """Holds `count` devices in all, or takes no more and raises."""
-        if count > len(self._slots):
+    def _reserve(self, count: int, or_fewer: bool = False) -> int:
+        """Holds `count` devices in all, or takes no more and raises. Returns how many it holds."""
+        if count > len(self._slots) and not or_fewer:
             raise NoDeviceError(
                 f"{count} workers were asked for, but there are {len(self._slots)} devices, and "
                 "workers never share one. For more tasks at once, raise threads_per_worker"
@@ -194,7 +194,7 @@ class MIGCluster(LocalCluster):
                     except BusyError as busy:
                         obstacles.append(str(busy))
             free = len(self._claims) + len(taken)
-            if free < count:
+            if free < count and not or_fewer:
                 advice = f"Pass n_workers={free}, or wait" if free else "Wait"
                 raise BusyError(
                     f"{count} workers need {count} devices, but {free} can be had. {advice} for "
@@ -203,6 +203,7 @@ class MIGCluster(LocalCluster):
             undo.pop_all()
             self._claims.update(taken)
             self._spare.update(taken)
+            return free
 
     def _release(self, keep: Iterable[str]) -> None:
         with self._claims_lock:
@@ -248,17 +249,14 @@ class MIGCluster(LocalCluster):
             raise InputError("workers differ in memory, so scale by their number")
         if cores is not None:
             n = max(n, -(-cores // self._threads_per_worker()))
+        # adapt() knows nothing of devices, so it gets those that can be had.
+        adapting = getattr(getattr(self, "_adaptive", None), "periodic_callback", None) is not None
         with self._claims_lock:
             if self.status not in (Status.closing, Status.closed):
-                self._reserve(n)
+                n = min(n, self._reserve(n, or_fewer=adapting))
             return super().scale(n)
 
     scale_up = scale
-
-    def adapt(self, *arguments: Any, **options: Any) -> Any:
-        """As for any cluster, up to one worker a device."""
-        options["maximum"] = min(options.get("maximum", len(self._slots)), len(self._slots))
-        return super().adapt(*arguments, **options)
 
     async def _correct_state_internal(self) -> None:
         try:
@@ -288,7 +286,7 @@ def _check_options(n_workers: int | None, threads: int, options: Mapping[str, An
         if keyword in options:
             raise TypeError(
                 f"MIGCluster has no {keyword}. Pass plugins=[...] from dask_cuda.plugins, or start "
-                "dask-cuda's own workers with `migrun each -- dask cuda worker ...`"
+                "dask-cuda's own workers with 'migrun each -- dask cuda worker ...'"
             )
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Union
+from typing import Union
 
 from distributed.worker_memory import parse_memory_limit
 
 from .. import _sizes
 from .._errors import InputError, warn
 from .._records import Device, Share
-from .._selection import Selection, Snapshot
+from .._selection import Selection, Snapshot, flag_texts
 from .._sizes import Size
 
 NetDevices = Union[str, Callable[[Device], str], None]
@@ -54,10 +54,11 @@ class Wishes:
     net_devices: NetDevices
 
 
-def select(flags: Mapping[str, Any]) -> Selection:
+def select(keywords: Mapping[str, object]) -> Selection:
     """The cluster's devices. Of both kinds it takes the whole GPUs, unless the user chose."""
+    flags = flag_texts(keywords)
     grant = Snapshot().grant()
-    if flags["devices"] is None and flags["kind"] is None:
+    if "devices" not in flags and "kind" not in flags:
         uncounted = {**flags, "max_devices": None, "expect": None}
         kinds = [device.kind for device in grant.narrow(uncounted).devices()]
         if len(set(kinds)) > 1:
@@ -67,7 +68,7 @@ def select(flags: Mapping[str, Any]) -> Selection:
                 'workers are alike. Pass kind="mig" for the slices, kind="all" for both, or '
                 'kind="gpu" to silence this'
             )
-            flags = {**flags, "kind": "gpu"}
+            flags["kind"] = "gpu"
     selection = grant.narrow(flags)
     selection.say_warnings()
     return selection
@@ -83,7 +84,7 @@ def plan(selection: Selection, wishes: Wishes) -> list[Slot]:
     if lacking and wishes.net_devices == "auto":
         warn(
             f'net_devices="auto" found no RDMA adapter for device {", ".join(lacking)}, so UCX '
-            "will choose. `migrun list --topology` shows what is near each device"
+            "will choose. 'migrun list --topology' shows what is near each device"
         )
     return slots
 

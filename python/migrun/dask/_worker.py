@@ -21,7 +21,7 @@ def start(
     if _cuda.has_started():
         raise CudaStartedError(
             "CUDA started in a worker before it was given its device. Workers import the main "
-            'script, so move its CUDA calls under `if __name__ == "__main__":`'
+            'script, so move its CUDA calls under: if __name__ == "__main__":'
         )
     if cpus is not None:
         for thread in os.listdir("/proc/self/task"):
