@@ -9,6 +9,13 @@ from harness import SHARED, Host, Machine, clean_environment
 NO_SHARED = "the published captures in ../shared are absent"
 
 
+def pytest_configure(config):
+    # Some tests stop processes and others kill keepers. In one orphaned process group, as under
+    # CI, the two together would make the kernel hang up on it.
+    if hasattr(config, "workerinput"):
+        os.setpgid(0, 0)
+
+
 @pytest.fixture
 def host(tmp_path):
     """This machine, which has no GPU driver, with tmp_path as the working folder."""

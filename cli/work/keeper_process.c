@@ -86,12 +86,14 @@ static void begin_killing(struct state *state)
 /* SIGTERM goes out once. SIGKILL is repeated, for whatever was forked during the last sweep. */
 static void sweep(struct state *state)
 {
+    struct tree_filter filter = {.spared = &state->witness.pid, .spared_count = 1};
     if (state->phase == PHASE_TERMINATING) {
-        tree_signal(SIGTERM, &(struct tree_filter){has_own_group(state) ? state->first : 0});
+        filter.spared_group = has_own_group(state) ? state->first : 0;
+        tree_signal(SIGTERM, &filter);
         state->next_sweep = NO_DEADLINE;
         return;
     }
-    tree_signal(SIGKILL, &(struct tree_filter){0});
+    tree_signal(SIGKILL, &filter);
     state->next_sweep = monotonic_now() + state->sweep_pause;
     state->sweep_pause = fmin(2 * state->sweep_pause, LONGEST_SWEEP_SECONDS);
 }
@@ -112,6 +114,7 @@ static void keep_time(struct state *state)
 
 static void finish(struct state *state)
 {
+    witness_close(&state->witness);
     state->phase = PHASE_IDLE;
     state->phase_ends = state->next_sweep = NO_DEADLINE;
     send(state->setup->socket, &state->result, sizeof(state->result), MSG_NOSIGNAL);
@@ -122,12 +125,9 @@ static void reap(struct state *state)
 {
     int status;
     pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
-        if (pid == state->witness.pid)
-            witness_close(&state->witness);
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         if (pid != state->first || state->first_ended)
             continue;
-        witness_close(&state->witness);
         state->first_ended = true;
         state->result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         state->result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -176,10 +176,11 @@ static bool start_task(struct state *state, const struct order *order, const int
     for (size_t i = 0; i < order->fd_count; i++)
         fds[i] = source_of(state, order, i, &attached);
 
+    if (!has_own_group(state))
+        witness_open(&state->witness, state->spawner.group, state->setup->slot);
     int cause = spawn(&state->spawner, &argv, &env, fds, order->fd_count, &state->first);
     free(text);
-    if (cause == 0 && !has_own_group(state))
-        witness_open(&state->witness, state->spawner.group, state->setup->slot);
+    witness_forget(&state->witness);
     if (state->spawner.group < 0)
         setpgid(0, 0);
     state->phase = PHASE_RUNNING;

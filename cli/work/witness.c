@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,10 +13,26 @@ static const struct timespec straggler_wait = {.tv_nsec = 20000000};
 /* A witness that was stopped must not hold up the keeper. */
 static const struct timeval answer_wait = {.tv_sec = 5};
 
+enum {
+    FORGET = 0
+};
+
+static void discard_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+        continue;
+}
+
 /* Answers each signal's number with who sent it, or with -1. */
 static _Noreturn void serve(int socket)
 {
     for (int signal; recv(socket, &signal, sizeof(signal), 0) == sizeof(signal);) {
+        if (signal == FORGET) {
+            discard_signals();
+            continue;
+        }
         sigset_t set;
         sigemptyset(&set);
         sigaddset(&set, signal);
@@ -31,7 +48,7 @@ void witness_open(struct witness *witness, pid_t group, const struct slot *slot)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
-    pid_t pid = fork();
+    pid_t pid = (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L); /* a fork with no exit signal */
     if (pid == 0) {
         close_all_but(&ends[1], 1);
         take_name("slot-witness", slot);
@@ -48,6 +65,12 @@ void witness_open(struct witness *witness, pid_t group, const struct slot *slot)
     *witness = (struct witness){pid, ends[0]};
 }
 
+void witness_forget(struct witness *witness)
+{
+    if (witness->pid)
+        send(witness->socket, &(int){FORGET}, sizeof(int), MSG_NOSIGNAL);
+}
+
 bool witness_heard(struct witness *witness, int signal, pid_t sender)
 {
     pid_t answer;
@@ -62,10 +85,9 @@ void witness_close(struct witness *witness)
 {
     if (!witness->pid)
         return;
-    if (waitpid(witness->pid, NULL, WNOHANG) == 0) {
-        kill(witness->pid, SIGKILL);
-        waitpid(witness->pid, NULL, 0);
-    }
+    setpgid(witness->pid, witness->pid);
+    kill(witness->pid, SIGKILL);
+    waitpid(witness->pid, NULL, __WALL);
     close(witness->socket);
     witness->pid = 0;
 }

@@ -3,6 +3,10 @@
  * whole job, reaches both. Nothing in a signal tells how widely it was sent. The witness is a
  * sibling of the task, in the same group, that only collects signals: what reached it is not passed
  * on a second time.
+ *
+ * It is also the keeper's first child in that group, and its last. Under cron or setsid the group
+ * is orphaned except through those children, and if the last one left it by exiting while any
+ * member was stopped, the kernel would hang up on the group.
  */
 #pragma once
 
@@ -17,14 +21,16 @@ struct witness {
 };
 
 /*
- * For a keeper, which blocks all signals. Call it after the task has started, so that the witness
- * hears nothing that the task missed. `group` is as in struct spawner. After a failure there is no
- * witness.
+ * For a keeper, which blocks all signals. `group` is as in struct spawner. After a failure there is
+ * no witness. A wait without __WALL does not count it as a child.
  */
 void witness_open(struct witness *witness, pid_t group, const struct slot *slot);
+
+/* Call it once the task has started: the task has missed whatever the witness heard before. */
+void witness_forget(struct witness *witness);
 
 /* Whether that process sent the signal to the witness too. Each one counts once. */
 bool witness_heard(struct witness *witness, int signal, pid_t sender);
 
-/* Ends the witness, unless it has been reaped, and waits for it. */
+/* Takes the witness out of the group, ends it, and waits for it. */
 void witness_close(struct witness *witness);

@@ -188,6 +188,24 @@ def test_no_signal_is_lost_through_what_befalls_the_witness(sim, fate):
     assert run.wait(60) == 0
 
 
+@pytest.mark.parametrize(
+    "command", ["true", "sleep 0.1", "sleep 600 &", "trap '' TERM; sleep 600 &"]
+)
+def test_under_cron_its_end_leaves_a_stopped_neighbour_alone(sim, command):
+    """A session leader's group is orphaned, and the kernel hangs up on one that becomes so."""
+    script = 'sleep 600 & echo $!; read _; migrun run --grace 0.1 sh -c "$0"; echo ended; read _'
+    job = sim(ONE).start(["sh", "-c", script, command], stdin=-1, start_new_session=True)
+    neighbour = int(job.stdout.readline())
+    try:
+        os.kill(neighbour, signal.SIGSTOP)
+        wait_until(lambda: is_stopped(neighbour))
+        print(file=job.stdin, flush=True)
+        assert job.stdout.readline() == "ended\n"
+        assert is_stopped(neighbour)
+    finally:
+        os.killpg(job.pid, signal.SIGKILL)
+
+
 def test_ctrl_c_reaches_a_command_that_has_left_the_group(sim):
     command = ["timeout", "600", "sh", "-c", "echo up; exec sleep 600"]
     terminal = Terminal(sim(ONE), [MIGRUN, "run", *command])
@@ -209,7 +227,7 @@ def test_a_signal_ends_the_wait_and_frees_the_place(sim):
 def test_ctrl_c_reaches_the_command_once(sim):
     terminal = Terminal(sim(ONE), [MIGRUN, "run", sys.executable, "-c", LISTENER])
     terminal.expect("listening")
-    terminal.process.send_signal(signal.SIGHUP)  # once this is heard, the witness is there
+    terminal.process.send_signal(signal.SIGHUP)
     terminal.expect("SIGHUP")
     terminal.type("\x03")
     terminal.expect("SIGINT")
