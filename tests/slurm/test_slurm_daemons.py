@@ -264,11 +264,11 @@ def test_slurms_own_plugin_confirms_types_and_order(sim, slurm, nvml_plugin, gre
 
 @pytest.mark.parametrize("prolog", [True, False], ids=["prolog", "grant"])
 def test_tasks_that_slurm_gives_one_uuid_get_their_own(sim, slurm, nvml_plugin, prolog):
-    machine = sim("a100-80gb=1g.10gb:3 a100-80gb")
+    machine = sim("a100-80gb a100-80gb=1g.10gb:3")
     options = {"extra": nvml_plugin, "constrain": True, "prolog": prolog}
     cluster = slurm(machine, {"n1": "gpu:1g.10gb:3,gpu:sxm4:1"}, "AutoDetect=nvml\n", **options)
     words = ["-n3", "--gpus-per-task=1g.10gb:1"]
-    *own, whole = ({device["uuid"]} for device in machine.devices())
+    whole, *own = ({device["uuid"]} for device in machine.devices())
     assert by_task(cluster, *words, *SHOW_MASK) == (own if prolog else [own[0]] * 3)
     assert by_task(cluster, *words, *SHOW_GRANT) == own
     # The first task's mask has a number for its whole GPU.
