@@ -27,7 +27,7 @@ def test_an_empty_mask_is_an_error_and_cuda_agrees(host):
 
 
 def test_snapshot_replay_snapshot_gives_the_same_machine(host):
-    host.migrun("snapshot", "-o", "real.json")
+    host.migrun("snapshot", "--write", "real.json")
     real = json.loads((host.folder / "real.json").read_text())
     again = replayed(host, "real.json", "snapshot")
     assert again["simulated"]
