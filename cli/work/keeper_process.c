@@ -47,7 +47,7 @@ struct state {
 
 static bool has_own_group(const struct state *state)
 {
-    return state->spawner.group == 0;
+    return state->spawner.own_group;
 }
 
 /* Many trees that are stopped together take longer to end, and make each walk dearer too. */
@@ -114,10 +114,10 @@ static void keep_time(struct state *state)
 
 static void finish(struct state *state)
 {
-    witness_close(&state->witness);
     state->phase = PHASE_IDLE;
     state->phase_ends = state->next_sweep = NO_DEADLINE;
     send(state->setup->socket, &state->result, sizeof(state->result), MSG_NOSIGNAL);
+    witness_close(&state->witness);
 }
 
 /* A subreaper without children has no descendants, so the tree is gone just when wait says so. */
@@ -176,13 +176,12 @@ static bool start_task(struct state *state, const struct order *order, const int
     for (size_t i = 0; i < order->fd_count; i++)
         fds[i] = source_of(state, order, i, &attached);
 
-    if (!has_own_group(state))
-        witness_open(&state->witness, state->spawner.group, state->setup->slot);
     int cause = spawn(&state->spawner, &argv, &env, fds, order->fd_count, &state->first);
     free(text);
-    witness_forget(&state->witness);
-    if (state->spawner.group < 0)
+    if (cause == 0 && !has_own_group(state)) {
+        witness_open(&state->witness, state->setup->slot);
         setpgid(0, 0);
+    }
     state->phase = PHASE_RUNNING;
     state->phase_ends = order->timeout > 0 ? monotonic_now() + order->timeout : NO_DEADLINE;
     state->first_ended = false;
@@ -285,18 +284,15 @@ void keeper_process_run(const struct keeper_setup *setup)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
 
-    /*
-     * A task in the foreground goes back to the launcher's group. In a new PID namespace that may
-     * have no number, and then the keeper leaves it only after the task has started.
-     */
-    pid_t group = !setup->options->foreground ? 0 : getpgrp() > 0 ? getpgrp() : -1;
-    if (group >= 0)
+    /* A task in the foreground inherits the launcher's group, so its keeper leaves that later. */
+    bool own_group = !setup->options->foreground;
+    if (own_group)
         setpgid(0, 0);
     keeper_set_up(setup);
 
     struct state state = {
         .setup = setup,
-        .spawner = {&setup->heritage->signal_mask, group},
+        .spawner = {&setup->heritage->signal_mask, own_group},
         .null = open("/dev/null", O_RDWR | O_CLOEXEC),
         .phase_ends = NO_DEADLINE,
         .next_sweep = NO_DEADLINE,

@@ -43,8 +43,8 @@ static bool place_descriptors(struct launch *launch)
 static int become_task(void *argument)
 {
     struct launch *launch = argument;
-    if (launch->spawner->group >= 0)
-        setpgid(0, launch->spawner->group);
+    if (launch->spawner->own_group)
+        setpgid(0, 0);
     if (place_descriptors(launch)) {
         sigprocmask(SIG_SETMASK, launch->spawner->signal_mask, NULL);
         execvpe(launch->spawner->path, launch->argv, launch->environment);

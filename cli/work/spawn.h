@@ -7,7 +7,7 @@
 
 struct spawner {
     const sigset_t *signal_mask;
-    pid_t group; /* to join: 0 for one of its own, -1 to stay in the caller's */
+    bool own_group; /* or else the task stays in the caller's process group */
     /* The last program that was looked up, and in which PATH. */
     char *name, *search;
     char path[PATH_MAX];

@@ -33,7 +33,7 @@ struct supervisor_options {
     size_t fds_per_keeper;   /* descriptors that the caller will hold for each, such as logs */
     const sigset_t *signals; /* to report besides SIGINT, SIGTERM, SIGHUP and SIGQUIT, or NULL */
     int held_fd;             /* a lock that keepers and tasks hold while they live; 0 for none */
-    bool foreground;         /* tasks stay in the launcher's process group, with its terminal */
+    bool foreground;         /* a keeper's only task stays in the launcher's group and terminal */
     line_callback *on_line;  /* or NULL */
 };
 
@@ -89,7 +89,13 @@ struct event {
 migrun_status supervisor_new(const struct supervisor_options *options,
                              struct supervisor **supervisor, migrun_error *error);
 
-/* Stops all tasks at once and closes every keeper. Ctrl-C cuts the grace short. Accepts NULL. */
+/*
+ * Stops all tasks at once, and lets the keepers exit without waiting for them. They no longer use
+ * their slots. Ctrl-C cuts the grace short. Accepts NULL.
+ */
+void supervisor_dismiss(struct supervisor *supervisor);
+
+/* Dismisses the keepers and waits for them. Accepts NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
 #define NO_DEADLINE INFINITY

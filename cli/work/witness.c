@@ -13,26 +13,10 @@ static const struct timespec straggler_wait = {.tv_nsec = 20000000};
 /* A witness that was stopped must not hold up the keeper. */
 static const struct timeval answer_wait = {.tv_sec = 5};
 
-enum {
-    FORGET = 0
-};
-
-static void discard_signals(void)
-{
-    sigset_t all;
-    sigfillset(&all);
-    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
-        continue;
-}
-
 /* Answers each signal's number with who sent it, or with -1. */
 static _Noreturn void serve(int socket)
 {
     for (int signal; recv(socket, &signal, sizeof(signal), 0) == sizeof(signal);) {
-        if (signal == FORGET) {
-            discard_signals();
-            continue;
-        }
         sigset_t set;
         sigemptyset(&set);
         sigaddset(&set, signal);
@@ -43,7 +27,7 @@ static _Noreturn void serve(int socket)
     _exit(EXIT_SUCCESS);
 }
 
-void witness_open(struct witness *witness, pid_t group, const struct slot *slot)
+void witness_open(struct witness *witness, const struct slot *slot)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
@@ -59,16 +43,8 @@ void witness_open(struct witness *witness, pid_t group, const struct slot *slot)
         close(ends[0]);
         return;
     }
-    if (group >= 0)
-        setpgid(pid, group);
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &answer_wait, sizeof(answer_wait));
     *witness = (struct witness){pid, ends[0]};
-}
-
-void witness_forget(struct witness *witness)
-{
-    if (witness->pid)
-        send(witness->socket, &(int){FORGET}, sizeof(int), MSG_NOSIGNAL);
 }
 
 bool witness_heard(struct witness *witness, int signal, pid_t sender)

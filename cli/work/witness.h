@@ -4,7 +4,7 @@
  * sibling of the task, in the same group, that only collects signals: what reached it is not passed
  * on a second time.
  *
- * It is also the keeper's first child in that group, and its last. Under cron or setsid the group
+ * It is also the keeper's last child in that group. Under cron or setsid the group
  * is orphaned except through those children, and if the last one left it by exiting while any
  * member was stopped, the kernel would hang up on the group.
  */
@@ -21,13 +21,11 @@ struct witness {
 };
 
 /*
- * For a keeper, which blocks all signals. `group` is as in struct spawner. After a failure there is
- * no witness. A wait without __WALL does not count it as a child.
+ * For a keeper, which blocks all signals and is still in the launcher's group. Call it after the
+ * task has started, so that the witness hears nothing that the task missed. After a failure there
+ * is no witness. A wait without __WALL does not count it as a child.
  */
-void witness_open(struct witness *witness, pid_t group, const struct slot *slot);
-
-/* Call it once the task has started: the task has missed whatever the witness heard before. */
-void witness_forget(struct witness *witness);
+void witness_open(struct witness *witness, const struct slot *slot);
 
 /* Whether that process sent the signal to the witness too. Each one counts once. */
 bool witness_heard(struct witness *witness, int signal, pid_t sender);

@@ -227,7 +227,7 @@ def test_a_signal_ends_the_wait_and_frees_the_place(sim):
 def test_ctrl_c_reaches_the_command_once(sim):
     terminal = Terminal(sim(ONE), [MIGRUN, "run", sys.executable, "-c", LISTENER])
     terminal.expect("listening")
-    terminal.process.send_signal(signal.SIGHUP)
+    terminal.process.send_signal(signal.SIGHUP)  # once this is heard, the witness is there
     terminal.expect("SIGHUP")
     terminal.type("\x03")
     terminal.expect("SIGINT")
