@@ -4,6 +4,7 @@
  * also writes to each device's memory and reads that back.
  */
 #include <dlfcn.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,6 +81,9 @@ static void smoke(int device)
 int main(int argc, char **argv)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* A parent that died before that has closed its end of the pipe. */
+    if (poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0)
+        return 1;
     cuda = dlopen("libcuda.so.1", RTLD_LAZY);
     if (!cuda) {
         printf("error %s\n", dlerror());

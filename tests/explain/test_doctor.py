@@ -1,10 +1,11 @@
 """doctor: each mask that goes wrong for users, the state of the machine, and its own report."""
 
+import os
 import re
 import signal
 
 import pytest
-from harness import MIGRUN, ROOT, is_alive, wait_until
+from harness import BUILD, MIGRUN, ROOT, is_alive, wait_until
 
 SEVEN = "a100-40gb=1g.5gb:7"
 THREE = "a100-40gb=1g.5gb:3"
@@ -278,6 +279,14 @@ def test_a_killed_doctor_leaves_nothing_behind(sim):
     (probe,) = wait_until(lambda: children(examiner))
     process.send_signal(signal.SIGKILL)
     wait_until(lambda: not is_alive(examiner) and not is_alive(probe))
+
+
+def test_a_probe_whose_parent_died_first_does_not_start_cuda(sim):
+    reader, writer = os.pipe()
+    os.close(reader)
+    probe = BUILD / "lib" / "migrun" / "cuda-probe"
+    sim("h100", "--fault", "hang:cuInit").run([probe], stdout=writer, status=1, timeout=60)
+    os.close(writer)
 
 
 def test_only_smoke_starts_cuda(sim):
