@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "lib/topology_xml.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #define PCI_VENDOR_NVIDIA 0x10de
@@ -71,16 +72,27 @@ static migrun_status load_xml(hwloc_topology_t tree, const char *xml, migrun_err
     return status;
 }
 
+/* hwloc uses libudev, which sets up its own globals without a lock. */
+static migrun_status load_this_machine(hwloc_topology_t tree, migrun_error *error)
+{
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&loading);
+    migrun_status status = MIGRUN_OK;
+    if (hwloc_topology_load(tree) < 0)
+        status = fail_errno(error, "hwloc cannot read this machine's topology");
+    pthread_mutex_unlock(&loading);
+    return status;
+}
+
 /* `xml` is NULL for this machine. */
 static migrun_status topology_read(enum topology_extent extent, const char *xml,
                                    migrun_topology **result, migrun_error *error)
 {
     migrun_topology *topology = NULL;
     migrun_status status = topology_new(extent, &topology, error);
-    if (!status && xml)
-        status = load_xml(topology->tree, xml, error);
-    else if (!status && hwloc_topology_load(topology->tree) < 0)
-        status = fail_errno(error, "hwloc cannot read this machine's topology");
+    if (!status)
+        status =
+            xml ? load_xml(topology->tree, xml, error) : load_this_machine(topology->tree, error);
     if (!status && !(find_cards(topology) && topology_find_adapters(topology)))
         status = fail_memory(error);
     if (status) {
