@@ -63,6 +63,31 @@ static int by_age(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+/*
+ * A released lease lasts while a child has its descriptor. But its cell is also locked by a
+ * newcomer that is about to write over it, and then its slot is free or a later holder's.
+ */
+static bool still_has_slot(const struct lease_file *file, const struct lease_table *table,
+                           const struct lease_record *released)
+{
+    for (const struct lease_record *r = table->records; r < table->records + table->count; r++)
+        if ((r->state == LEASE_HELD || r->state == LEASE_RELEASED) && r->since > released->since &&
+            lease_records_collide(r, released))
+            return false;
+    return lease_file_is_locked(
+        file, lease_slot_range(released->scope, released->slot, released->per_device), F_WRLCK);
+}
+
+static bool holds(const struct lease_file *file, const struct lease_table *table, size_t cell)
+{
+    const struct lease_record *record = &table->records[cell];
+    if (record->state != LEASE_HELD && record->state != LEASE_RELEASED)
+        return false;
+    return (lease_cell_is_locked(file, cell) &&
+            (record->state == LEASE_HELD || still_has_slot(file, table, record))) ||
+           lease_cell_has_tenants(file, table, cell);
+}
+
 static migrun_status collect(const struct lease_file *file, migrun_holders *holders,
                              migrun_error *error)
 {
@@ -70,9 +95,8 @@ static migrun_status collect(const struct lease_file *file, migrun_holders *hold
     migrun_status status = lease_table_read(file, &table, error);
     for (size_t cell = 0; status == MIGRUN_OK && cell < table.count; cell++) {
         const struct lease_record *record = &table.records[cell];
-        if ((record->state == LEASE_HELD || record->state == LEASE_RELEASED) &&
-            (record->scope == LEASE_SCOPE_DEVICE || lease_scope_is_job(record->scope)) &&
-            (lease_cell_is_locked(file, cell) || lease_cell_has_tenants(file, &table, cell)))
+        if ((record->scope == LEASE_SCOPE_DEVICE || lease_scope_is_job(record->scope)) &&
+            holds(file, &table, cell))
             status = add_holder(holders, record, error);
     }
     lease_table_free(&table);

@@ -372,6 +372,17 @@ def lock(file, start, length):
     fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, start, length, 0))
 
 
+def test_a_newcomer_that_takes_over_a_released_record_does_not_revive_it(sim):
+    machine = sim(ONE)
+    release(hold(machine))
+    with lease_file(machine).open("r+b") as file:
+        lock(file, 0, 1)
+        assert machine.devices()[0]["lease"] is None
+        holder = hold(machine)
+        lease = machine.devices()[0]["lease"]
+        assert (lease["pid"], lease["holders"]) == (holder.pid, 1)
+
+
 def test_a_holder_that_follows_format_1_excludes_this_release(sim):
     machine = sim(ONE)
     shutil.copy(ROOT / "tests/samples/lease-1", lease_file(machine))
