@@ -16,11 +16,11 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 # With the compiler's arguments of `./dev build`, ccache has every object already.
 AS_DEV_BUILD = [
-    "-Cbuild-dir=build",
-    "-Ccmake.build-type=RelWithDebInfo",
-    "-Ccmake.define.MIGRUN_WERROR=ON",
-    "-Ccmake.define.CMAKE_C_COMPILER=cc",
-    "-Ccmake.define.CMAKE_C_COMPILER_LAUNCHER=ccache",
+    "--config-settings=build-dir=build",
+    "--config-settings=cmake.build-type=RelWithDebInfo",
+    "--config-settings=cmake.define.MIGRUN_WERROR=ON",
+    "--config-settings=cmake.define.CMAKE_C_COMPILER=cc",
+    "--config-settings=cmake.define.CMAKE_C_COMPILER_LAUNCHER=ccache",
 ]
 
 
