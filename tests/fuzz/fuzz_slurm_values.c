@@ -6,6 +6,8 @@
 #include "common/slurm/version.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <unistd.h>
+
 static void try_hostlist(const char *list)
 {
     uint64_t count, index;
@@ -29,12 +31,18 @@ static void try_cores(const char *text)
 
 static void try_job(const char *text)
 {
+    /* Not setenv, which keeps every value for good. */
+    struct buf gpus = {0}, binding = {0};
+    buf_printf(&gpus, "SLURM_STEP_GPUS=%s", text);
+    buf_printf(&binding, "SLURMD_TRES_BIND=%s", text);
+    char **inherited = environ;
+    environ = (char *[]){(char[]){"SLURM_JOB_ID=1"}, gpus.data, binding.data, NULL};
     struct slurm_job job;
-    setenv("SLURM_JOB_ID", "1", true);
-    setenv("SLURM_STEP_GPUS", text, true);
-    setenv("SLURMD_TRES_BIND", text, true);
     if (slurm_job_read(&job, NULL) == MIGRUN_OK)
         REQUIRE(job.held <= SLURM_MAX_HELD);
+    environ = inherited;
+    buf_free(&gpus);
+    buf_free(&binding);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
