@@ -213,10 +213,9 @@ static int run_main(void *untyped, const struct operands *operands)
     int status = plan(&run, operands->words, &devices);
     if (status == EXIT_DONE)
         status = settings->work.dry_run ? dry_run(&run) : launch(&run, &interrupted);
-    supervisor_dismiss(run.supervisor); /* the keeper exits while the driver shuts down */
+    supervisor_free(run.supervisor);
     work_free(&run.work);
     devices_close(&devices);
-    supervisor_free(run.supervisor);
     words_free(&run.argv);
     words_free(&run.env);
     return interrupted ? end_by_signal(SIGINT, true) : status;

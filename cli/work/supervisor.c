@@ -293,7 +293,7 @@ static void stop_all(struct supervisor *supervisor)
     }
 }
 
-void supervisor_dismiss(struct supervisor *supervisor)
+void supervisor_free(struct supervisor *supervisor)
 {
     if (!supervisor)
         return;
@@ -301,14 +301,6 @@ void supervisor_dismiss(struct supervisor *supervisor)
     struct keeper *keeper;
     TAILQ_FOREACH(keeper, &supervisor->keepers, among_all)
     keeper_dismiss(keeper);
-}
-
-void supervisor_free(struct supervisor *supervisor)
-{
-    if (!supervisor)
-        return;
-    supervisor_dismiss(supervisor);
-    struct keeper *keeper;
     while ((keeper = TAILQ_FIRST(&supervisor->keepers)))
         keeper_close(keeper);
     nursery_close(&supervisor->nursery);

@@ -89,13 +89,7 @@ struct event {
 migrun_status supervisor_new(const struct supervisor_options *options,
                              struct supervisor **supervisor, migrun_error *error);
 
-/*
- * Stops all tasks at once, and lets the keepers exit without waiting for them. They no longer use
- * their slots. Ctrl-C cuts the grace short. Accepts NULL.
- */
-void supervisor_dismiss(struct supervisor *supervisor);
-
-/* Dismisses the keepers and waits for them. Accepts NULL. */
+/* Stops all tasks at once and closes every keeper. Ctrl-C cuts the grace short. Accepts NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
 #define NO_DEADLINE INFINITY

@@ -4,9 +4,9 @@
  * sibling of the task, in the same group, that only collects signals: what reached it is not passed
  * on a second time.
  *
- * It is also the keeper's last child in that group. Under cron or setsid the group
- * is orphaned except through those children, and if the last one left it by exiting while any
- * member was stopped, the kernel would hang up on the group.
+ * It is also the keeper's last child in that group. Under cron or setsid the group is orphaned
+ * except through those children, and if the last one left it by exiting while any member was
+ * stopped, the kernel would hang up on the group.
  */
 #pragma once
 
