@@ -102,6 +102,11 @@ struct lease_range lease_slot_range(uint64_t scope, uint64_t slot, uint64_t per_
     return (struct lease_range){(scope + 1) * SCOPE_BYTES + start, end - start};
 }
 
+struct lease_range lease_record_range(const struct lease_record *record)
+{
+    return lease_slot_range(record->scope, record->slot, record->per_device);
+}
+
 bool lease_scope_is_job(uint64_t scope)
 {
     return scope >= LEASE_SCOPE_JOB(0);
@@ -114,4 +119,10 @@ bool lease_records_collide(const struct lease_record *a, const struct lease_reco
                (b->scope == LEASE_SCOPE_DEVICE && lease_scope_is_job(a->scope));
     return a->slot * b->per_device < (b->slot + 1) * a->per_device &&
            b->slot * a->per_device < (a->slot + 1) * b->per_device;
+}
+
+bool lease_record_took(const struct lease_record *record, const struct lease_record *other)
+{
+    return (record->state == LEASE_HELD || record->state == LEASE_RELEASED) &&
+           lease_records_collide(record, other);
 }

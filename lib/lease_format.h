@@ -54,7 +54,10 @@ struct lease_record lease_record_parse(const char line[LEASE_LINE_SIZE]);
 struct lease_range lease_cell_range(size_t cell);
 /* The slots of a scope tile it for any `per_device`, so leases never add up to more than all. */
 struct lease_range lease_slot_range(uint64_t scope, uint64_t slot, uint64_t per_device);
+struct lease_range lease_record_range(const struct lease_record *record);
 
 bool lease_scope_is_job(uint64_t scope);
 /* Whether the two could not both be held. */
 bool lease_records_collide(const struct lease_record *a, const struct lease_record *b);
+/* Whether `record` is of a holder, past or present, of any part of the other's slot. */
+bool lease_record_took(const struct lease_record *record, const struct lease_record *other);

@@ -71,11 +71,9 @@ static bool still_has_slot(const struct lease_file *file, const struct lease_tab
                            const struct lease_record *released)
 {
     for (const struct lease_record *r = table->records; r < table->records + table->count; r++)
-        if ((r->state == LEASE_HELD || r->state == LEASE_RELEASED) && r->since > released->since &&
-            lease_records_collide(r, released))
+        if (r->since > released->since && lease_record_took(r, released))
             return false;
-    return lease_file_is_locked(
-        file, lease_slot_range(released->scope, released->slot, released->per_device), F_WRLCK);
+    return lease_file_is_locked(file, lease_record_range(released), F_WRLCK);
 }
 
 static bool holds(const struct lease_file *file, const struct lease_table *table, size_t cell)

@@ -152,18 +152,12 @@ static migrun_status blocked(struct lease_target *target, enum lease_obstacle ob
     return MIGRUN_ERR_BUSY;
 }
 
-static bool in_the_way(const struct lease_record *earlier, const struct lease_record *wanted)
-{
-    return (earlier->state == LEASE_HELD || earlier->state == LEASE_RELEASED) &&
-           lease_records_collide(earlier, wanted);
-}
-
 static void forget_killed_holders(const struct lease_file *file, struct lease_table *table,
                                   const struct lease_record *wanted)
 {
     for (size_t cell = 0; cell < table->count; cell++) {
         struct lease_record *record = &table->records[cell];
-        if (record->state != LEASE_HELD || !in_the_way(record, wanted) ||
+        if (record->state != LEASE_HELD || !lease_record_took(record, wanted) ||
             lease_file_lock(file, lease_cell_range(cell), F_WRLCK, NULL) != MIGRUN_OK)
             continue;
         record->state = LEASE_RELEASED;
@@ -202,7 +196,7 @@ static migrun_status check_vacant(struct lease_target *target, struct lease_take
 {
     bool unclean = false, skip_busy = taker->flags & MIGRUN_REQUEST_SKIP_BUSY;
     for (size_t cell = 0; cell < table->count; cell++) {
-        if (!in_the_way(&table->records[cell], wanted))
+        if (!lease_record_took(&table->records[cell], wanted))
             continue;
         if (lease_cell_has_tenants(&target->file, table, cell))
             return blocked(target, OBSTACLE_HOLDER);
@@ -224,11 +218,6 @@ static struct lease_range whole_device(void)
     return lease_slot_range(LEASE_SCOPE_DEVICE, 0, 1);
 }
 
-static struct lease_range range_of(const struct lease_record *record)
-{
-    return lease_slot_range(record->scope, record->slot, record->per_device);
-}
-
 /* Slurm's sharers keep others off the device with a lock that they can all have. */
 static migrun_status lock_slot(const struct lease_file *file, const struct lease_record *wanted,
                                migrun_error *error)
@@ -236,14 +225,15 @@ static migrun_status lock_slot(const struct lease_file *file, const struct lease
     migrun_status status = MIGRUN_OK;
     if (lease_scope_is_job(wanted->scope))
         status = lease_file_lock(file, whole_device(), F_RDLCK, error);
-    return status == MIGRUN_OK ? lease_file_lock(file, range_of(wanted), F_WRLCK, error) : status;
+    return status == MIGRUN_OK ? lease_file_lock(file, lease_record_range(wanted), F_WRLCK, error)
+                               : status;
 }
 
 /* Looks before it locks, so that a taker that will not take the slot gets in nobody's way. */
 static migrun_status check_turn(struct lease_target *target, struct lease_taker *taker,
                                 const struct lease_record *wanted, migrun_error *error)
 {
-    if (lease_file_is_locked(&target->file, range_of(wanted), F_WRLCK))
+    if (lease_file_is_locked(&target->file, lease_record_range(wanted), F_WRLCK))
         return blocked(target, OBSTACLE_HOLDER);
     if (taker->flags & MIGRUN_REQUEST_NODE)
         return MIGRUN_OK;
@@ -285,7 +275,7 @@ static migrun_status take_once(struct lease_target *target, struct lease_taker *
                            taker->flags & MIGRUN_REQUEST_NODE, lease, error);
     lease_table_free(&table);
     if (status != MIGRUN_OK) {
-        lease_file_unlock(file, range_of(&wanted));
+        lease_file_unlock(file, lease_record_range(&wanted));
         lease_file_unlock(file, whole_device());
     }
     return status;

@@ -1,5 +1,6 @@
 #include "cli/top/rescue.h"
 
+#include "cli/work/supervisor.h"
 #include "common/base.h"
 #include "common/files.h"
 
@@ -41,9 +42,7 @@ void rescue_terminal_on_signals(void)
 
     static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     struct sigaction action = {.sa_handler = restore_and_die, .sa_flags = SA_RESETHAND};
-    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-        struct sigaction inherited;
-        if (sigaction(signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+        if (!signal_is_ignored(signals[i]))
             sigaction(signals[i], &action, NULL);
-    }
 }
